@@ -1,0 +1,5 @@
+"""Built-in exponential families."""
+
+from jaxjcp.families.inverse_gaussian import InverseGaussian
+
+__all__ = ["InverseGaussian"]

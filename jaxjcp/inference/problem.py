@@ -1,0 +1,109 @@
+"""What every question starts from, and what it gives back."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxjcp.errors import Status
+from jaxjcp.model.coordinates import Coordinates
+from jaxjcp.model.family import ExponentialFamily
+from jaxjcp.model.measures import Jeffreys, Measure
+from jaxjcp.model.state import State
+from jaxjcp.numerics.derivatives import jacobian
+
+T = TypeVar("T")
+
+
+class Answer(NamedTuple):
+    """A value, its error in the sense of `rtol`, and its `Status` code. They may be pytrees."""
+
+    value: Any
+    error: Any
+    status: Any
+
+    def map(self, fn: Callable[[Any], Any]) -> "Answer":
+        """Apply a function to each of the three."""
+        return Answer(*map(fn, self))
+
+
+def code(condition: ArrayLike, status: Status) -> Array:
+    """The status where the condition holds, and OK elsewhere."""
+    return jnp.where(condition, jnp.int8(status.value), jnp.int8(0))
+
+
+def judged(value: Array, error: Array, rtol: ArrayLike, status: Array) -> Answer:
+    """An answer that is NaN unless it is divergent, or otherwise sound and within tolerance."""
+    missed = ~(error <= rtol) | jnp.isnan(value)
+    status = jnp.where(status == 0, code(missed, Status.INACCURATE), status)
+    value = jnp.where(status <= Status.DIVERGENT.value, value, jnp.nan)
+    return Answer(value, jax.lax.stop_gradient(error), status)
+
+
+def excess(answers: list[Answer], rtol: Array) -> Array:
+    """The largest ratio of error to tolerance among answers that more work might mend."""
+    ratios = [jnp.where(a.status == Status.INACCURATE.value, a.error / rtol, 0.0) for a in answers]
+    return jnp.max(jnp.concatenate([jnp.ravel(ratio) for ratio in ratios]))
+
+
+def retry(attempt: Callable[[Array, T], tuple[T, Array]], state: T, most: int) -> T:
+    """Repeat `attempt(number, state)` while it asks for another go, at most `most` times."""
+
+    def step(carry: tuple[Array, T, Array]) -> tuple[Array, T, Array]:
+        return carry[0] + 1, *attempt(*carry[:2])
+
+    first = (jnp.int32(0), state, jnp.array(True))
+    return jax.lax.while_loop(lambda c: c[2] & (c[0] < most), step, first)[1]
+
+
+class Problem(eqx.Module):
+    """A family with a measure. With a state it is one distribution, exp(α·θ - βφ) × the measure."""
+
+    family: ExponentialFamily
+    measure: Measure
+
+    @property
+    def grid(self) -> Coordinates:
+        """The coordinates whose unconstrained form u the rule and the optimizers work in."""
+        return self.family.chart.grid(self.family.space)
+
+    @property
+    def has_shortcut(self) -> bool:
+        """Whether the family's own formulas apply. They are for Jeffreys' measure."""
+        return self.family.has_shortcut and isinstance(self.measure, Jeffreys)
+
+    def known_status(self, state: State) -> tuple[Array, Array]:
+        """What is known of propriety without integrating, and whether that settles it."""
+        exact = self.family.exact_status(state)
+        invalid = code(~state.is_valid, Status.INVALID)
+        if exact is None or self.family.is_curved or not isinstance(self.measure, Jeffreys):
+            return invalid, invalid != 0
+        if self.family.chart.name is None:
+            # A user's parameters may cover only part of the space, where the mass may be finite.
+            return invalid, (invalid != 0) | (exact == 0)
+        return jnp.maximum(invalid, exact.astype(jnp.int8)), jnp.array(True)
+
+    def params(self, u: Array) -> Array:
+        """The flat parameters at u."""
+        return self.family.chart.at(self.family.space, u)[0]
+
+    def theta(self, u: Array) -> Array:
+        """θ at u."""
+        return self.family.chart.at(self.family.space, u)[1]
+
+    def log_kernel(self, state: State, u: Array) -> tuple[Array, Array]:
+        """α·θ - βφ(θ) at u, less the state's offset, and its rounding error."""
+        value, rounding = state.log_kernel(self.family.space, self.theta(u))
+        return value, rounding + self.grid.rounding(self.grid.constrain(u))
+
+    def log_density(self, state: State, u: Array) -> tuple[Array, Array]:
+        """The unnormalized log density of u, less the state's offset, and its rounding error."""
+        kernel, rounding = self.log_kernel(state, u)
+        measure, more = self.measure.log_density(
+            self.family, self.theta(u), jacobian(self.theta, u)
+        )
+        return kernel + measure, rounding + more

@@ -1,0 +1,1 @@
+"""Exponential families, their coordinates, and what they may declare."""

@@ -1,0 +1,145 @@
+"""Reading and validating data."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpyro.distributions.constraints import Constraint
+
+from jaxjcp.model.coordinates import Shape
+from jaxjcp.model.inputs import as_floats, first_position, require
+from jaxjcp.numerics.traced import Traced
+
+
+def _over_leading_axes(fn: Callable[[Array], Array], x: Array, event_shape: Shape) -> Array:
+    for _ in range(x.ndim - len(event_shape)):
+        fn = jax.vmap(fn)
+    return fn(x)
+
+
+class SampleSpace(eqx.Module):
+    """One observation: its shape, its support, its statistic t and its base measure.
+
+    The methods take any number of leading axes.
+    """
+
+    event_shape: Shape = eqx.field(static=True)
+    statistic_fn: Callable[[Array], Array] | None
+    log_base_measure_fn: Callable[[Array], Array] | None
+    support_fn: Callable[[Array], Array] | None
+    support_name: str = eqx.field(static=True)
+
+    @staticmethod
+    def bind(
+        event_shape: Shape,
+        dimension: int,
+        statistic: Callable[[Array], Any] | None,
+        log_base_measure: Callable[[Array], Any] | None,
+        support: Constraint | None,
+    ) -> "SampleSpace":
+        """Trace a user's functions and check their shapes."""
+        x = jax.ShapeDtypeStruct(event_shape, float)
+        t, base, inside = (fn and Traced(fn, x) for fn in (statistic, log_base_measure, support))
+        for name, traced, size in (("statistic", t, dimension), ("log_base_measure", base, 1)):
+            if traced and getattr(traced.shapes, "size", None) != size:
+                raise ValueError(
+                    f"{name} must map one observation of shape {event_shape} to {size} "
+                    f"number(s), but gives {traced.shapes}."
+                )
+        return SampleSpace(event_shape, t, base, inside, repr(support))
+
+    def _declared(self, name: str) -> Callable[[Array], Array]:
+        fn = getattr(self, f"{name}_fn")
+        if fn is None:
+            raise ValueError(
+                f"This call needs the family's `{name}`; pass it to ExponentialFamily."
+            )
+        return fn
+
+    def statistic(self, x: Array) -> Array:
+        """t(x), along a new last axis."""
+        fn = self._declared("statistic")
+        return _over_leading_axes(lambda x: fn(x).ravel(), x, self.event_shape)
+
+    def log_base_measure(self, x: Array) -> Array:
+        """log k(x)."""
+        fn = self._declared("log_base_measure")
+        return _over_leading_axes(lambda x: fn(x).reshape(()), x, self.event_shape)
+
+    def in_support(self, x: Array) -> Array:
+        """Whether each observation is finite and in the declared support."""
+        inside = self.support_fn or jnp.isfinite
+        return _over_leading_axes(
+            lambda x: jnp.all(jnp.isfinite(x)) & jnp.all(inside(x)), x, self.event_shape
+        )
+
+    def is_valid(self, x: Array) -> Array:
+        """Whether each observation is in the support, with a finite statistic."""
+        return self.in_support(x) & jnp.isfinite(self.statistic(x)).all(axis=-1)
+
+    def read(self, x: Any) -> tuple[Any, Shape]:
+        """Data as an array, and its shape before the event's axes."""
+        x = as_floats(x, "x")
+        leading = x.ndim - len(self.event_shape)
+        if leading < 0 or x.shape[leading:] != self.event_shape:
+            raise ValueError(
+                f"x has shape {x.shape}, but must end with {self.event_shape}, the shape of one "
+                "observation."
+            )
+        return x, x.shape[:leading]
+
+    def refuse(self, x: np.ndarray, wrong: np.ndarray) -> ValueError:
+        """The error that names the first wrong observation."""
+        position, index = first_position("x", wrong)
+        value = x[index]
+        if np.isnan(value).any():
+            cause = "is missing (NaN). Drop it, mask it, or give it weight 0"
+        elif np.isinf(value).any():
+            cause = "is not finite"
+        elif not self.in_support(jnp.asarray(value)):
+            cause = f"is outside the family's support, {self.support_name}"
+        else:
+            t = self.statistic(jnp.asarray(value))
+            cause = f"is outside the family's support: its statistic {t} is not finite"
+        return ValueError(f"{position} = {value.tolist()} {cause}.")
+
+
+class Sample(NamedTuple):
+    """Data with their weights, which have the shape of `x` before the event's axes."""
+
+    x: Any
+    weights: Any
+    axis: int | None
+
+
+def read_sample(space: SampleSpace, data: Any, axis: int | None, weights: Any) -> Sample:
+    """Data as `update` takes them. A masked observation gets weight zero."""
+    x, leading = space.read(data)
+    if axis is not None and not leading and axis in (0, -1):
+        axis = None
+    if axis is not None and not -len(leading) <= axis < len(leading):
+        raise ValueError(f"axis={axis} is out of range: x has {len(leading)} axes of observations.")
+    axis = None if axis is None else axis % len(leading)
+
+    w = np.ones(()) if weights is None else as_floats(weights, "weights")
+    if np.ma.is_masked(weights):
+        w = np.where(np.ma.getmaskarray(weights), 0.0, w)
+    require("weights", w, (w >= 0) & (w < np.inf), "finite and not negative")
+    if w.ndim == 1 and axis is not None:
+        w = w.reshape([-1 if i == axis else 1 for i in range(len(leading))])
+    if w.ndim and (
+        w.ndim != len(leading)
+        or any(a not in (1, b) for a, b in zip(w.shape, leading, strict=True))
+    ):
+        raise ValueError(
+            f"weights has shape {np.shape(weights)}, but needs one entry per observation along "
+            f"axis {axis}, or the shape {leading} of x."
+        )
+    if np.ma.is_masked(data):
+        masked = np.ma.getmaskarray(data).reshape(*leading, -1)
+        w = w * ~masked.any(axis=-1)
+    return Sample(x, w, axis)

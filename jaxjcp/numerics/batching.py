@@ -1,0 +1,150 @@
+"""Running a function of one element over a batch: compiled once, in chunks, differentiably."""
+
+import math
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.custom_derivatives import SymbolicZero
+
+from jaxjcp.numerics.traced import release
+
+_BLOCK = 32
+"""Chunks in one compiled call. Its shapes are fixed, so a new batch size compiles nothing."""
+
+Kernel = Callable[[Any], Any]
+"""A callable pytree: its leaves are what all elements share, and its argument is one element."""
+
+
+def is_traced(*trees: Any) -> bool:
+    """Whether this code runs under a transformation, or any of the values comes from one."""
+    leaves = [*jax.tree.leaves(trees), jax.device_put(0)]
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)
+
+
+def _is_float(array: Array) -> bool:
+    return jnp.issubdtype(array.dtype, jnp.floating)
+
+
+def reversible(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Give reverse-mode derivatives to a function with few inputs and loops of unknown length.
+
+    Forward mode passes through such loops. Its Jacobian is a linear map that JAX can transpose.
+    An output that is not finite has a NaN derivative, unless that would spoil finite neighbours.
+    """
+    wrapped = jax.custom_jvp(fn)
+
+    def rule(primals: Any, tangents: Any) -> tuple[Any, Any]:
+        leaves, structure = jax.tree.flatten(primals)
+        moving = {
+            i: t for i, t in enumerate(jax.tree.leaves(tangents)) if type(t) is not SymbolicZero
+        }
+        direction = jnp.concatenate([jnp.ravel(tangent) for tangent in moving.values()])
+        splits = np.cumsum([leaves[i].size for i in moving])[:-1]
+
+        def linearized(*primals: Any) -> tuple[Any, Any]:
+            leaves = jax.tree.leaves(primals)
+
+            def moved(*values: Array) -> Any:
+                changed = dict(zip(moving, values, strict=True))
+                return fn(*structure.unflatten(changed.get(i, x) for i, x in enumerate(leaves)))
+
+            def along(unit: Array) -> tuple[Any, Any]:
+                at = [leaves[i] for i in moving]
+                parts = zip(jnp.split(unit, splits), at, strict=True)
+                outputs, slopes = jax.jvp(moved, at, [p.reshape(x.shape) for p, x in parts])
+                return outputs, [s for s in jax.tree.leaves(slopes) if _is_float(s)]
+
+            return jax.vmap(along, out_axes=(0, -1))(jnp.eye(direction.size))
+
+        copies, jacobians = reversible(linearized)(*primals)
+        outputs = jax.tree.map(lambda stacked: stacked[0], copies)
+        remaining = iter(jacobians)
+
+        def tangent(output: Array) -> Any:
+            if not _is_float(output):
+                return np.zeros(output.shape, jax.dtypes.float0)
+            finite = jnp.isfinite(output)
+            spoilt = jnp.where(finite.any(), 0.0, jnp.nan)
+            return jnp.sum(jnp.where(finite[..., None], next(remaining), spoilt) * direction, -1)
+
+        return outputs, jax.tree.map(tangent, outputs)
+
+    wrapped.defjvp(rule, symbolic_zeros=True)
+    return wrapped
+
+
+@jax.jit
+def _run_chunks(kernel: Kernel, chunks: Any, count: Array) -> Any:
+    """The kernel on the first `count` chunks; leaves have shape (chunks, lanes, ...)."""
+    run = jax.jit(jax.vmap(lambda element: kernel(element)))
+    length = len(jax.tree.leaves(chunks)[0])
+    shapes = jax.eval_shape(run, jax.tree.map(lambda x: x[0], chunks))
+
+    def fill(index: Array, results: Any) -> Any:
+        result = run(jax.tree.map(lambda x: x[index], chunks))
+        return jax.tree.map(lambda whole, part: whole.at[index].set(part), results, result)
+
+    empty = jax.tree.map(lambda s: jnp.zeros((length, *s.shape), s.dtype), shapes)
+    return jax.lax.fori_loop(0, count, fill, empty)
+
+
+@partial(jax.jit, static_argnums=1)
+def _run_traced(kernel: Kernel, lanes: int, elements: Any) -> Any:
+    size = len(jax.tree.leaves(elements)[0])
+    run = jax.vmap(partial(reversible(lambda kernel, element: kernel(element)), kernel))
+    count = -(-size // lanes)
+    results = jax.lax.map(run, jax.tree.map(lambda x: _chunked(jnp, x, count, lanes), elements))
+    return jax.tree.map(lambda x: x.reshape(count * lanes, *x.shape[2:])[:size], results)
+
+
+def _chunked(xp: Any, rows: Any, count: int, lanes: int) -> Any:
+    """Rows as `count` chunks. Copies of the last row fill them, so that no lane runs astray."""
+    missing = count * lanes - len(rows)
+    if missing:
+        rows = xp.concatenate([rows, xp.repeat(rows[-1:], missing, axis=0)])
+    return rows.reshape(count, lanes, *rows.shape[1:])
+
+
+def _run_concrete(kernel: Kernel, lanes: int, elements: Any, size: int) -> Any:
+    def run(start: int) -> Any:
+        rows = min(size - start, _BLOCK * lanes)
+        block = jax.tree.map(lambda x: _chunked(np, x[start:][:rows], _BLOCK, lanes), elements)
+        result = _run_chunks(kernel, block, np.int32(-(-rows // lanes)))
+        return jax.tree.map(
+            lambda x: np.asarray(x).reshape(_BLOCK * lanes, *x.shape[2:])[:rows], result
+        )
+
+    blocks = [run(0)]
+    # Chunks are sized for the cache, too small for XLA to share among cores, so threads do.
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        blocks += pool.map(run, range(_BLOCK * lanes, size, _BLOCK * lanes))
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
+
+
+def map_elements(kernel: Kernel, elements: Any, batch_shape: tuple[int, ...], lanes: int) -> Any:
+    """Apply the kernel across leaves whose shapes begin with `batch_shape`.
+
+    `lanes` elements are vectorized together. Outside transformations the results are NumPy arrays.
+    """
+    size, traced = math.prod(batch_shape), is_traced(kernel, elements)
+    kernel = release(kernel)
+    xp = jnp if traced else np
+    rows = jax.tree.map(
+        lambda x: xp.asarray(x).reshape(size, *x.shape[len(batch_shape) :]), elements
+    )
+    lanes = lanes if size > _BLOCK else 1
+    if size == 0:
+        shapes = jax.eval_shape(jax.vmap(lambda element: kernel(element)), rows)
+        results = jax.tree.map(lambda s: xp.zeros(s.shape, s.dtype), shapes)
+    elif traced:
+        results = _run_traced(kernel, min(lanes, size), rows)
+    else:
+        results = _run_concrete(kernel, lanes, rows, size)
+    return jax.tree.map(lambda x: x.reshape(batch_shape + x.shape[1:]), results)

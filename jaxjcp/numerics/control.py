@@ -1,0 +1,38 @@
+"""Control flow that stays cheap under `vmap`."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.custom_batching import custom_vmap
+
+T = TypeVar("T")
+
+
+@custom_vmap
+def _in_any_lane(condition: Array) -> Array:
+    return jnp.any(condition)
+
+
+@_in_any_lane.def_vmap
+def _across_lanes(size: int, batched: list[bool], condition: Array) -> tuple[Array, bool]:
+    return _in_any_lane(condition), False
+
+
+def select(condition: Array, chosen: T, otherwise: T) -> T:
+    """`where` over two pytrees."""
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
+
+
+def update_where(condition: Array, update: Callable[[T], T], state: T) -> T:
+    """Apply `update` if the condition holds. Unlike `cond`, skip it when no lane needs it."""
+    return jax.lax.cond(
+        _in_any_lane(condition), lambda s: select(condition, update(s), s), lambda s: s, state
+    )
+
+
+def repeat_while(unfinished: Callable[[T], Array], step: Callable[[T], T], state: T) -> T:
+    """A `while_loop` for a step that leaves finished lanes alone, so they need no masking."""
+    return jax.lax.while_loop(lambda s: _in_any_lane(unfinished(s)), step, state)

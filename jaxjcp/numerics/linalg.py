@@ -1,0 +1,64 @@
+"""Linear algebra, written out for tiny matrices, where a library call costs 10 to 40 times more."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+_WRITTEN_OUT = 3
+
+
+def cholesky(matrix: Array) -> Array:
+    """The lower triangular root; NaN unless the matrix is positive definite."""
+    size = len(matrix)
+    if size > _WRITTEN_OUT:
+        return jnp.linalg.cholesky(matrix)
+    root = [[jnp.zeros(())] * size for _ in range(size)]
+    for i in range(size):
+        for j in range(i + 1):
+            rest = matrix[i, j] - sum(root[i][k] * root[j][k] for k in range(j))
+            root[i][j] = jnp.sqrt(rest) if i == j else rest / root[j][j]
+    return jnp.array(root)
+
+
+def inverse(matrix: Array) -> Array:
+    """The inverse of a positive definite matrix; NaN for any other."""
+    size, root = len(matrix), cholesky(matrix)
+    if size > _WRITTEN_OUT:
+        return jax.scipy.linalg.cho_solve((root, True), jnp.eye(size))
+    rows: list[Array] = []
+    for i in range(size):
+        rows.append((jnp.eye(size)[i] - sum(root[i, k] * rows[k] for k in range(i))) / root[i, i])
+    return sum((jnp.outer(row, row) for row in rows), jnp.zeros((size, size)))
+
+
+def times(matrix: Array, vector: Array) -> Array:
+    """`matrix @ vector`, in a form that fuses with its neighbours."""
+    return jnp.sum(matrix * vector, axis=-1)
+
+
+def half_log_det(matrix: Array) -> tuple[Array, Array]:
+    """Half the log determinant of a positive definite matrix, and how much it magnifies errors."""
+    root = cholesky(matrix)
+    diagonal = [root[i, i] for i in range(len(matrix))]
+    magnification = sum(matrix[i, i] / entry**2 for i, entry in enumerate(diagonal))
+    return jnp.asarray(sum(jnp.log(entry) for entry in diagonal)), jnp.asarray(magnification)
+
+
+def log_abs_det(matrix: Array) -> tuple[Array, Array]:
+    """log |det| of a square matrix, and how much it magnifies errors."""
+    size = len(matrix)
+    if size > _WRITTEN_OUT:
+        return jnp.linalg.slogdet(matrix)[1], jnp.ones(())
+
+    def expand(row: int, columns: list[int]) -> tuple[Array, Array]:
+        if row == size:
+            return jnp.ones(()), jnp.ones(())
+        signed = absolute = jnp.zeros(())
+        for place, column in enumerate(columns):
+            minor, bound = expand(row + 1, [c for c in columns if c != column])
+            signed += (-1) ** place * matrix[row, column] * minor
+            absolute += jnp.abs(matrix[row, column]) * bound
+        return signed, absolute
+
+    signed, absolute = expand(0, list(range(size)))
+    return jnp.log(jnp.abs(signed)), absolute / jnp.abs(signed)

@@ -1,0 +1,69 @@
+"""Damped Newton ascent on a small concave function."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxjcp.numerics.control import select
+from jaxjcp.numerics.linalg import inverse, times
+
+_MOST_STEPS = 1000
+
+
+class Local(NamedTuple):
+    """A function near a point: `curvature` is minus its Hessian. The value is NaN off its domain."""
+
+    value: Array
+    value_rounding: Array
+    gradient: Array
+    gradient_rounding: Array
+    curvature: Array
+
+
+class Ascent(NamedTuple):
+    """The best point so far, its Newton step, and the step's decrement gᵀH⁻¹g."""
+
+    x: Array
+    value: Array
+    step: Array
+    decrement: Array
+    covariance: Array
+    converged: Array
+
+
+def ascend(fn: Callable[[Array], Local], start: Array) -> Ascent:
+    """Climb until the gradient is lost in rounding. The last step is left for the caller to take."""
+
+    def attempt(state: tuple[Ascent, Array, Array]) -> tuple[Ascent, Array, Array]:
+        best, length, steps = state
+        x = best.x + length * best.step
+        local = fn(x)
+        covariance = inverse(local.curvature)
+        step = times(covariance, local.gradient)
+        decrement = jnp.sum(step * local.gradient)
+        noise = jnp.sum(jnp.diag(covariance) * local.gradient_rounding**2)
+        # Close to the top, values no longer tell points apart, but decrements do.
+        close = best.decrement < 1e4 * local.value_rounding
+        gain = local.value - best.value > 0.1 * length * best.decrement
+        better = jnp.where(close, decrement < best.decrement, gain) & jnp.isfinite(
+            local.value + decrement
+        )
+        converged = decrement <= 1e4 * noise + 1e-40
+        best = select(better, Ascent(x, local.value, step, decrement, covariance, converged), best)
+        stalled = ~better & (close & (length < 0.3) | (steps == 0))
+        length = jnp.where(better, jnp.minimum(4 * length, 1.0), length / 2)
+        best = best._replace(converged=best.converged | stalled & close)
+        return best, length, jnp.where(stalled, _MOST_STEPS, steps + 1)
+
+    size, lowest = len(start), jnp.float64(-jnp.inf)
+    first = Ascent(
+        start, lowest, jnp.zeros(size), jnp.float64(1e300), jnp.eye(size), jnp.array(False)
+    )
+    return jax.lax.while_loop(
+        lambda s: ~s[0].converged & (s[2] < _MOST_STEPS) & (s[1] > 1e-30),
+        attempt,
+        (first, jnp.ones(()), jnp.int32(0)),
+    )[0]

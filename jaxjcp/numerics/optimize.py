@@ -1,0 +1,109 @@
+"""Maximizing a function that need not be concave, and checking what was found."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxjcp.numerics.linalg import inverse, times
+from jaxjcp.numerics.rule import Frame
+from jaxjcp.numerics.tails import leading_run, pick
+
+Objective = Callable[[Array], tuple[Array, Array]]
+"""Maps unconstrained coordinates to a value and its rounding error."""
+
+_STARTS = 8
+_MOST_STEPS = 300
+_RAY = np.array([1.0, 3, 10, 30, 70, 150, 300, 1e4, 1e8, 1e16, 1e32, 1e64])
+
+
+def climb(objective: Objective, frame: Frame) -> Array:
+    """The best stationary point that L-BFGS finds from several fixed starts around a frame."""
+    import optax  # noqa: PLC0415 - most programs never need it, and it slows their start
+
+    def loss(z: Array) -> Array:
+        value = objective(frame.centre + times(frame.root, z))[0]
+        return jnp.where(jnp.isfinite(value), -value, jnp.inf)
+
+    solver = optax.lbfgs()
+    loss_and_gradient = optax.value_and_grad_from_state(loss)
+
+    def descend(z: Array) -> tuple[Array, Array, Array]:
+        def step(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+            z, state, steps, _, _ = carry
+            value, gradient = loss_and_gradient(z, state=state)
+            update, state = solver.update(
+                gradient, state, z, value=value, grad=gradient, value_fn=loss
+            )
+            gain = value - optax.tree.get(state, "value")
+            return jnp.where(gain > 0, z + update, z), state, steps + 1, gain, gradient
+
+        def improving(carry: tuple[Any, ...]) -> Array:
+            return (carry[3] > 0) & (carry[2] < _MOST_STEPS)
+
+        z, _, _, _, gradient = jax.lax.while_loop(improving, step, (z, solver.init(z), 0, 1.0, z))
+        return z, loss(z), jnp.max(jnp.abs(gradient) * (1 + jnp.abs(z)))
+
+    directions = np.random.default_rng(0).normal(size=(_STARTS // 2, len(frame.centre)))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    half = directions * np.array([0.5, 1.0, 2.0, 5.0])[:, None]
+    ends, losses, slopes = jax.lax.map(descend, np.concatenate([0 * half[:1], half, -half]))
+    # A start that slid towards a pole has the lowest loss, but has found nothing.
+    stationary = slopes < 1e-2 * jnp.sqrt(1 + jnp.abs(losses))
+    ranked = jnp.where(stationary | ~stationary.any(), losses, jnp.inf)
+    return frame.centre + times(frame.root, ends[jnp.argmin(ranked)])
+
+
+class Rays(NamedTuple):
+    """How a function runs from a point along each axis, in both directions."""
+
+    level: Array
+    """For each axis and direction, whether it never falls: the supremum is then at that end."""
+    unbounded: Array
+    """Whether it is still rising at the end of any ray."""
+    surpassed: Array
+    """Whether it is anywhere higher than at the point."""
+
+
+def read_rays(objective: Objective, origin: Array) -> Rays:
+    """Probe from a point to the ends of float64."""
+    size = len(origin)
+    moves = np.einsum("s,r,ij->isrj", [-1.0, 1.0], _RAY, np.eye(size)).reshape(-1, size)
+    points = origin + np.vstack([moves, np.zeros(size)]) * jnp.maximum(1, 1e-3 * jnp.abs(origin))
+    values, roundings = jax.vmap(objective)(points)
+    rise = (values[:-1] - values[-1]).reshape(size, 2, -1)
+    noise = 100 * (roundings[:-1] + roundings[-1]).reshape(rise.shape)
+    count = leading_run(jnp.isfinite(rise) & (noise < 0.1 * (1 + jnp.abs(rise))))
+    trusted = jnp.arange(len(_RAY)) < count[..., None]
+    last_rise = pick(rise, count - 1) - pick(rise, count - 2)
+    return Rays(
+        level=jnp.all(~trusted | (rise >= -noise), axis=-1) & (count >= 2),
+        unbounded=jnp.any((last_rise > 1e-3 + pick(noise, count - 1)) & (count >= 3)),
+        surpassed=jnp.any(trusted & (rise > 1e-6 + noise)),
+    )
+
+
+def polish(objective: Objective, u: Array, free: Array) -> tuple[Array, Array, Array]:
+    """Three Newton steps in the free coordinates, from close to a maximum.
+
+    They carry the maximum's implicit derivatives. Also gives the inverse curvature, NaN unless the
+    point is a maximum, and the larger of the last two steps, which measures the noise.
+    """
+    both = free[:, None] & free
+
+    def gradient(u: Array) -> tuple[Array, Array]:
+        slope = jax.jacfwd(lambda u: objective(u)[0])(u)
+        return slope, slope
+
+    def step(u: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
+        curvature, slope = jax.jacfwd(gradient, has_aux=True)(u)
+        covariance = inverse(jnp.where(both, -curvature, jnp.eye(len(u))))
+        move = times(covariance, jnp.where(free, slope, 0.0))
+        return u + move, (covariance, move)
+
+    u, (covariances, moves) = jax.lax.scan(step, u, length=3)
+    larger = jnp.abs(moves[1]).sum() > jnp.abs(moves[2]).sum()
+    return u, covariances[-1], jnp.where(larger, moves[1], moves[2])

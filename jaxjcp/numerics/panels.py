@@ -1,0 +1,147 @@
+"""A density's integral up to any limit, from Chebyshev panels on a placed line."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.polynomial import chebyshev
+
+from jaxjcp.numerics.roots import solve_increasing
+from jaxjcp.numerics.survey import NODES, Placement, Tolerance
+from jaxjcp.numerics.terms import EPS, Terms
+
+_CAPACITY = 40
+_POINTS = chebyshev.chebpts1(NODES)
+_TO_SERIES = np.linalg.inv(chebyshev.chebvander(_POINTS, NODES - 1))
+_TO_INTEGRAL = chebyshev.chebint(_TO_SERIES, lbnd=-1)
+_WEIGHTS = _TO_INTEGRAL.sum(axis=0)
+
+
+def _chebyshev(series: Array, y: Array) -> Array:
+    """Clenshaw's recurrence for the sum of series[k] T_k(y)."""
+    later = current = jnp.zeros_like(y)
+    for k in range(NODES, 0, -1):
+        later, current = current, series[k] + 2 * y * current - later
+    return series[0] + y * current - later
+
+
+class Panels(NamedTuple):
+    """Panels laid from left to right, each halved until its series converges.
+
+    `ends` are shares of the window. `series` holds each panel's running integral, in units of
+    `exp(placement.log_total)`.
+    """
+
+    count: Array
+    start: Array
+    width: Array
+    ends: Array
+    series: Array
+    errors: Array
+    done: Array
+
+    @staticmethod
+    def empty() -> "Panels":
+        """No panels yet."""
+        zeros, series = jnp.zeros(_CAPACITY), jnp.zeros((_CAPACITY, NODES + 1))
+        start, width = jnp.zeros(()), jnp.float64(0.25)
+        return Panels(jnp.int32(0), start, width, zeros + 1, series, zeros, jnp.array(False))
+
+    def nodes(self, placement: Placement) -> tuple[Array, Array]:
+        """The next panel's positions, and the length of line per unit of its own variable."""
+        lower, upper = placement.limits
+        share = self.start + self.width * (_POINTS + 1) / 2
+        x, stretch = placement.position(lower + (upper - lower) * share)
+        return x, stretch * (upper - lower) * self.width / 2
+
+    def absorb(
+        self, terms: Terms, widths: Array, placement: Placement, tolerance: Tolerance, live: Array
+    ) -> "Panels":
+        """Keep the panel at `nodes()`, or halve it."""
+        weights = jnp.exp(terms.log[0] - placement.log_total[0]) * widths
+        values = weights * terms.factor[0]
+        series = _TO_INTEGRAL @ values
+        inherited = _WEIGHTS @ (weights * terms.error[0] + 32 * EPS * values)
+        truncation = 2 * jnp.abs(series[-4:]).sum()
+        allowed = jnp.maximum(0.1 * tolerance.rtol * tolerance.share, inherited)
+        narrowest = (1 - self.start) / (_CAPACITY - self.count) ** 2
+        keep = ~(truncation > allowed) | (self.width <= narrowest)
+
+        start = jnp.where(keep, self.start + self.width, self.start)
+        count = self.count + keep
+        width = self.width * jnp.where(keep, jnp.where(truncation < 0.01 * allowed, 1.5, 1.0), 0.5)
+        width = jnp.clip(width, (1 - start) / (_CAPACITY - count) ** 2, 1 - start)
+        return Panels(
+            count=count,
+            start=start,
+            width=width,
+            ends=self.ends.at[self.count].set(start),
+            series=self.series.at[self.count].set(series),
+            errors=self.errors.at[self.count].set(truncation + inherited),
+            done=(start > 1 - 1e-12) | (count == _CAPACITY),
+        )
+
+
+class Table(NamedTuple):
+    """The distribution that finished panels describe. Probabilities come with their errors."""
+
+    placement: Placement
+    panels: Panels
+
+    @property
+    def _masses(self) -> Array:
+        return self.panels.series.sum(axis=1)
+
+    @property
+    def log_total(self) -> Array:
+        """The log of the density's integral."""
+        return self.placement.log_total[0] + jnp.log(self._masses.sum())
+
+    def _span(self, panel: Array) -> tuple[Array, Array]:
+        """The middle and half width of a panel, in t."""
+        lower, upper = self.placement.limits
+        start = jnp.where(panel == 0, 0.0, self.panels.ends[panel - 1])
+        half = (upper - lower) * (self.panels.ends[panel] - start) / 2
+        return lower + (upper - lower) * start + half, half
+
+    def _error(self, panel: Array, probability: Array, upper: Array) -> Array:
+        index, errors = jnp.arange(_CAPACITY), self.panels.errors
+        within = jnp.where(jnp.where(upper, index >= panel, index <= panel), errors, 0.0).sum()
+        outside = jnp.exp(self.placement.log_error[0] - self.placement.log_total[0])
+        return (within + outside + probability * errors.sum()) / self._masses.sum()
+
+    def cdf(self, x: Array) -> tuple[Array, Array]:
+        """P(X <= x)."""
+        lower, upper = self.placement.limits
+        t = jnp.clip(jnp.arcsinh((x - self.placement.centre) / self.placement.scale), lower, upper)
+        passed = jnp.sum(self.panels.ends < (t - lower) / (upper - lower))
+        panel = jnp.minimum(passed, self.panels.count - 1)
+        middle, half = self._span(panel)
+        before = jnp.where(jnp.arange(_CAPACITY) < panel, self._masses, 0.0).sum()
+        mass = before + _chebyshev(self.panels.series[panel], (t - middle) / half)
+        probability = jnp.clip(mass / self._masses.sum(), 0.0, 1.0)
+        return probability, self._error(panel, probability, jnp.array(False))
+
+    def quantile(self, probability: Array, upper: Array) -> tuple[Array, Array]:
+        """The x with this probability below it, or above it if `upper`."""
+        masses, index = self._masses, jnp.arange(_CAPACITY)
+        wanted = probability * masses.sum()
+        # Summing from the tail's own end keeps a small probability's digits.
+        outward = jnp.where(upper, index[None] > index[:, None], index[None] < index[:, None])
+        outer = outward @ masses
+        passed = jnp.sum(jnp.where(upper, outer >= wanted, outer + masses < wanted))
+        panel = jnp.minimum(passed, self.panels.count - 1)
+        target = jnp.where(upper, masses[panel] + outer[panel] - wanted, wanted - outer[panel])
+        series = self.panels.series[panel]
+
+        def residual(y: Array) -> tuple[Array, Array, None]:
+            value, slope = jax.jvp(lambda y: _chebyshev(series, y), (y,), (jnp.ones(()),))
+            return value - target, slope, None
+
+        root = solve_increasing(residual, 0.0, 1.0, lower=-1.0, upper=1.0)
+        middle, half = self._span(panel)
+        x, stretch = self.placement.position(middle + half * root.x)
+        error = self._error(panel, probability, upper) * masses.sum() / jnp.abs(root.slope)
+        return x, (error + root.error) * half * stretch

@@ -1,0 +1,83 @@
+"""The trapezoid rule on a placed line, with its step halved until two rules agree."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxjcp.numerics.survey import NODES, Placement, Tolerance
+from jaxjcp.numerics.terms import Terms
+
+
+class Trapezoid(NamedTuple):
+    """Running sums over shifted copies of one grid, in units of `exp(placement.log_total)`.
+
+    After 2^j passes the copies form an even grid. `change` is then the distance to the rule with
+    half the nodes. Errors fall exponentially with the node count, so it is a cautious estimate.
+    """
+
+    passes: Array
+    level: Array
+    most_passes: Array
+    signed: Array
+    envelope: Array
+    inherited: Array
+    coarse: Array
+    change: Array
+    done: Array
+
+    @staticmethod
+    def start(terms: int, most_passes: int | Array) -> "Trapezoid":
+        """Empty sums."""
+        zeros, limit = jnp.zeros(terms), jnp.int32(most_passes)
+        return Trapezoid(jnp.int32(0), jnp.int32(1), limit, *[zeros] * 5, done=limit == 0)
+
+    def nodes(self, placement: Placement) -> tuple[Array, Array]:
+        """The next positions, and the length of line that each stands for."""
+        shift = jnp.where(self.passes == 0, 0.0, (2 * self.passes + 1) / self.level - 1)
+        lower, upper = placement.limits
+        step = (upper - lower) / NODES
+        x, stretch = placement.position(lower + step * (jnp.arange(NODES) + shift))
+        return x, stretch * step
+
+    def absorb(
+        self, terms: Terms, widths: Array, placement: Placement, tolerance: Tolerance, live: Array
+    ) -> "Trapezoid":
+        """Add the terms at `nodes()`. Only the `live` terms have to converge."""
+        weights = jnp.exp(terms.log - placement.log_total[:, None]) * widths
+        signed = self.signed + jnp.sum(weights * terms.factor, axis=-1)
+        envelope = self.envelope + jnp.sum(weights * terms.envelope, axis=-1)
+        inherited = self.inherited + jnp.sum(weights * terms.error, axis=-1)
+        passes = self.passes + 1
+        complete = passes == self.level
+        change = jnp.abs(signed / passes - self.coarse)
+        # Slow convergence hints at a kink, where two rules can agree by chance.
+        estimate = jnp.where(passes >= 16, jnp.maximum(change, self.change / 4), change)
+        allowed = jnp.maximum(
+            jnp.maximum(tolerance.rtol * envelope, inherited) / passes,
+            jnp.exp(tolerance.log_floor - placement.log_total),
+        )
+        settled = ~jnp.any(live & (estimate > allowed)) & (passes > 1)
+        done = complete & (settled | (passes >= self.most_passes))
+        return self._replace(
+            passes=passes,
+            level=jnp.where(complete, 2 * self.level, self.level),
+            signed=signed,
+            envelope=envelope,
+            inherited=inherited,
+            coarse=jnp.where(complete, signed / passes, self.coarse),
+            change=jnp.where(complete, jnp.where(done, estimate, change), self.change),
+            done=done,
+        )
+
+    def result(self, placement: Placement, rounding: Array, tail: Array) -> Terms:
+        """The integrals."""
+        outside = jnp.exp(placement.log_error - placement.log_total)
+        return Terms(
+            log=placement.log_total,
+            factor=self.signed / self.passes,
+            envelope=self.envelope / self.passes,
+            error=self.change + self.inherited / self.passes + outside,
+            rounding=rounding,
+            tail=tail,
+        )

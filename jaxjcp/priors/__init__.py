@@ -1,0 +1,1 @@
+"""Priors and posteriors: values whose methods validate, delegate and report."""

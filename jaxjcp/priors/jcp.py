@@ -1,0 +1,51 @@
+"""Jeffreys conjugate priors."""
+
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxjcp.model import measures
+from jaxjcp.model.family import ExponentialFamily
+from jaxjcp.model.inputs import as_floats, broadcast_shapes, require
+from jaxjcp.priors.conjugate import ConjugatePrior
+
+
+class JCP(ConjugatePrior):
+    """The Jeffreys conjugate prior exp(α·θ - βφ(θ)) |I|^½, the same in every parameterization.
+
+    Druilhet and Pommeret, *Invariant Conjugate Analysis for Exponential Families*, equation (7).
+
+    >>> from jaxjcp import JCP, datasets, families
+    >>> JCP.jeffreys(families.InverseGaussian()).update(datasets.repair_times())
+    JCP(InverseGaussian(mu, lam), alpha=[165.9, 40.4847], beta=46)
+    """
+
+    def __init__(self, family: ExponentialFamily, alpha: Any, beta: Any) -> None:
+        super().__init__(family, alpha, beta, measures.jeffreys)
+
+    @classmethod
+    def jeffreys(cls, family: ExponentialFamily) -> Self:
+        """Jeffreys' prior |I|^½, with α = 0 and β = 0. It is usually improper."""
+        return cls(
+            family, np.zeros(family.dimension if isinstance(family, ExponentialFamily) else 0), 0.0
+        )
+
+    @classmethod
+    def centered(cls, family: ExponentialFamily, params: Any, strength: Any) -> Self:
+        """The prior worth `strength` observations like those under `params`, which are its JMAP.
+
+        β = strength and α = strength × E[t(X) | params], so no choice of units affects it.
+        """
+        strength = as_floats(strength, "strength")
+        require(
+            "strength", strength, (strength >= 0) & (strength < np.inf), "finite and not negative"
+        )
+        one = family.map_params(_typical_observation, params)
+        broadcast_shapes(params=one.beta.shape, strength=strength.shape)
+        return cls.jeffreys(family)._with(one.scaled(jnp.where(strength >= 0, strength, jnp.nan)))
+
+
+def _typical_observation(family: ExponentialFamily, flat: Array, theta: Array, x: None) -> Any:
+    return family.state_type.expected(family.space, theta)

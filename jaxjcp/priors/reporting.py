@@ -1,0 +1,93 @@
+"""Turning a status into an exception that gives the cause and the remedy."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxjcp.errors import ImproperError, NumericalError, Status
+from jaxjcp.inference.problem import Answer
+from jaxjcp.inference.questions import Batch
+from jaxjcp.numerics.batching import is_traced
+
+LABELS = np.array([status.label for status in Status])
+
+
+class Diagnosis(NamedTuple):
+    """Each element's `Status` code, and its error estimate in the sense of `rtol`."""
+
+    status: Array
+    error: Array
+
+    @property
+    def label(self) -> np.ndarray:
+        """The statuses in words."""
+        return LABELS[np.asarray(self.status)]
+
+
+def _flat(tree: Any) -> np.ndarray:
+    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)])
+
+
+def _improper(batch: Batch, question: str) -> ImproperError:
+    state, family = batch.state, batch.problem.family
+    alpha, beta = np.asarray(state.alpha), float(state.beta)
+    if beta == 0 and not alpha.any():
+        cause = "It is Jeffreys' prior, which has seen no data."
+    elif state.is_tied:
+        cause = "Its data are a single observation or all equal (tied), so they show no spread."
+    else:
+        cause = f"Its density has infinite mass at alpha = {alpha.tolist()}, beta = {beta}."
+    condition = f" It would be proper if {family.propriety}." if family.propriety else ""
+    return ImproperError(
+        f"This distribution is improper, so it has no {question}. {cause}{condition} Update it "
+        "with more distinct observations, or start from a proper prior such as JCP.centered."
+    )
+
+
+def _failure(batch: Batch, status: Status, error: float, question: str) -> Exception:
+    if status == Status.INVALID:
+        return ValueError(f"There is no {question}: the hyperparameters or the arguments are NaN.")
+    if status == Status.IMPROPER:
+        return _improper(batch, question)
+    if status == Status.NO_MODE:
+        remedy = " Use jmap, which no parameterization affects." if question == "MAP" else ""
+        return NumericalError(
+            f"There is no {question}: the density is unbounded towards a boundary, or flat.{remedy}"
+        )
+    if status == Status.UNDECIDED:
+        return NumericalError(
+            f"The {question} is undecided: as far as float64 reaches, the tails do not tell whether "
+            "the integral is finite. The data may be tied or nearly so, or the log-partition may "
+            "lose its digits or its convexity there. Add data, use a built-in family or a stabler "
+            "formula, or start from a proper prior such as JCP.centered."
+        )
+    return NumericalError(
+        f"The {question} did not reach rtol={float(batch.rtol):.1e}: its error estimate is "
+        f"{error:.1e}. Pass a larger rtol, centre and rescale the data, or use a built-in family "
+        "or a stabler formula for the log-partition."
+    )
+
+
+def deliver(batch: Batch, answer: Answer, question: str, *, is_mode: bool = False) -> Any:
+    """The answer's value. For one concrete distribution, raise if it failed.
+
+    A missed tolerance always raises. Parameters that merely lack an answer are NaN, unless all do.
+    """
+    if not batch.shape and not is_traced(answer):
+        statuses, errors = _flat(answer.status), _flat(answer.error)
+        failed = statuses > Status.DIVERGENT
+        missed = statuses == Status.INACCURATE
+        if missed.any() or (failed.size and failed.all()):
+            status = Status.INACCURATE if missed.any() else Status(statuses.max())
+            if is_mode and _is_improper(batch):
+                status = Status.IMPROPER
+            raise _failure(batch, status, errors[statuses == status].max(initial=0), question)
+    return jax.tree.map(jnp.asarray, answer.value)
+
+
+def _is_improper(batch: Batch) -> bool:
+    """A mode needs no normalizer, but impropriety is the likeliest reason for there being none."""
+    return batch.can_integrate and bool(batch.propriety() == Status.IMPROPER)
