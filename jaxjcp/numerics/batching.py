@@ -80,10 +80,17 @@ def reversible(fn: Callable[..., Any]) -> Callable[..., Any]:
     return wrapped
 
 
+def _over_lanes(kernel: Kernel, chunk: Any) -> Any:
+    if len(jax.tree.leaves(chunk)[0]) > 1:
+        return jax.vmap(lambda element: kernel(element))(chunk)
+    # Without `vmap`, tracing takes half as long and branches stay branches.
+    return jax.tree.map(lambda x: x[None], kernel(jax.tree.map(lambda x: x[0], chunk)))
+
+
 @jax.jit
 def _run_chunks(kernel: Kernel, chunks: Any, count: Array) -> Any:
     """The kernel on the first `count` chunks; leaves have shape (chunks, lanes, ...)."""
-    run = jax.jit(jax.vmap(lambda element: kernel(element)))
+    run = jax.jit(partial(_over_lanes, kernel))
     length = len(jax.tree.leaves(chunks)[0])
     shapes = jax.eval_shape(run, jax.tree.map(lambda x: x[0], chunks))
 
@@ -98,7 +105,7 @@ def _run_chunks(kernel: Kernel, chunks: Any, count: Array) -> Any:
 @partial(jax.jit, static_argnums=1)
 def _run_traced(kernel: Kernel, lanes: int, elements: Any) -> Any:
     size = len(jax.tree.leaves(elements)[0])
-    run = jax.vmap(partial(reversible(lambda kernel, element: kernel(element)), kernel))
+    run = partial(_over_lanes, partial(reversible(lambda fn, element: fn(element)), kernel))
     count = -(-size // lanes)
     results = jax.lax.map(run, jax.tree.map(lambda x: _chunked(jnp, x, count, lanes), elements))
     return jax.tree.map(lambda x: x.reshape(count * lanes, *x.shape[2:])[:size], results)

@@ -36,3 +36,13 @@ def update_where(condition: Array, update: Callable[[T], T], state: T) -> T:
 def repeat_while(unfinished: Callable[[T], Array], step: Callable[[T], T], state: T) -> T:
     """A `while_loop` for a step that leaves finished lanes alone, so they need no masking."""
     return jax.lax.while_loop(lambda s: _in_any_lane(unfinished(s)), step, state)
+
+
+def varying_like(tree: T, like: Array) -> T:
+    """The same values, but batched wherever `like` is.
+
+    Under `vmap`, JAX traces a loop's body again each time it finds that more of the state is
+    batched. A state that starts batched is traced once, which matters in nested loops.
+    """
+    always = jnp.isnan(like).any() | True
+    return jax.tree.map(lambda x: jax.lax.select(always, x, x), tree)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxjcp.numerics.control import repeat_while, select, update_where
+from jaxjcp.numerics.control import repeat_while, select, update_where, varying_like
 from jaxjcp.numerics.linalg import cholesky
 from jaxjcp.numerics.panels import Panels, Table
 from jaxjcp.numerics.survey import NODES, Placement, Survey, Tolerance
@@ -80,7 +80,8 @@ def _run_surveyed(
             update_where(integrating(survey, rule), add, rule),
         )
 
-    return repeat_while(lambda s: ~s[0].done | integrating(*s), step, (survey, rule))
+    start = varying_like((survey, rule), survey.centre + tolerance.log_floor)
+    return repeat_while(lambda s: ~s[0].done | integrating(*s), step, start)
 
 
 def _integral(survey: Survey, rule: Trapezoid) -> Terms:

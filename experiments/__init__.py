@@ -1,0 +1,1 @@
+"""Programs that use jaxjcp: the demo and the benchmark."""
