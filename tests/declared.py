@@ -126,7 +126,10 @@ def von_mises():
 @cache
 def poisson():
     return ExponentialFamily(
-        lambda theta: jnp.exp(theta[0]), lambda x: x, [REAL], support=constraints.nonnegative_integer
+        lambda theta: jnp.exp(theta[0]),
+        lambda x: x,
+        [REAL],
+        support=constraints.nonnegative_integer,
     ).reparameterize(Parameterization({"rate": POSITIVE}, lambda p: jnp.log(p["rate"])))
 
 

@@ -26,9 +26,26 @@ class Answer(NamedTuple):
     error: Any
     status: Any
 
+    @staticmethod
+    def nothing(shape: tuple[int, ...]) -> "Answer":
+        """A placeholder that is worse than any real answer."""
+        status = jnp.full(shape, max(Status) + 1, jnp.int8)
+        return Answer(jnp.full(shape, jnp.nan, float), jnp.full(shape, jnp.inf, float), status)
+
     def map(self, fn: Callable[[Any], Any]) -> "Answer":
         """Apply a function to each of the three."""
         return Answer(*map(fn, self))
+
+
+Estimate = tuple[Array, Array]
+"""A value and its error."""
+
+
+class Marginal(NamedTuple):
+    """A parameter's law. `quantile` takes a tail's probability, and whether it is the upper one."""
+
+    cdf: Callable[[Array], Estimate]
+    quantile: Callable[[Array, Array], Estimate]
 
 
 def code(condition: ArrayLike, status: Status) -> Array:

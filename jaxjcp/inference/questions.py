@@ -11,8 +11,9 @@ from jax.tree_util import Partial
 from jaxjcp.inference.density import DensityKernel
 from jaxjcp.inference.marginals import MarginalKernel, Points
 from jaxjcp.inference.modes import Method, ModeKernel
-from jaxjcp.inference.moments import MomentKernel, Moments, Order
+from jaxjcp.inference.moments import MomentKernel
 from jaxjcp.inference.problem import Answer, Problem
+from jaxjcp.inference.products import Moments, Order
 from jaxjcp.inference.start import Start, find_start
 from jaxjcp.model.coordinates import Params, Shape
 from jaxjcp.model.family import POINT_LANES

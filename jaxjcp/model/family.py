@@ -27,7 +27,7 @@ from jaxjcp.model.parameterization import (
 from jaxjcp.model.shortcut import Shortcut
 from jaxjcp.model.state import RawSums, State
 from jaxjcp.numerics.batching import is_traced, map_elements
-from jaxjcp.numerics.derivatives import jacobian
+from jaxjcp.numerics.derivatives import hessian, jacobian
 from jaxjcp.numerics.linalg import half_log_det
 from jaxjcp.numerics.traced import Traced
 
@@ -217,7 +217,7 @@ class ExponentialFamily(eqx.Module):
 
     def half_log_det_variance(self, theta: Array) -> tuple[Array, Array]:
         """½ log det ∇²φ(θ), and how much its formula magnifies rounding."""
-        return half_log_det(self.space.variance(theta))
+        return half_log_det(hessian(self.log_partition, theta))
 
     @property
     def has_shortcut(self) -> bool:

@@ -62,7 +62,7 @@ class NaturalSpace(eqx.Module):
 
     def variance(self, theta: Array) -> Array:
         """∇²φ(θ), the statistic's covariance."""
-        return hessian(self.log_partition, theta)
+        return jnp.asarray(hessian(self.log_partition, theta))
 
     def maximize(self, alpha: Array, beta: Array) -> Ascent:
         """Climb α·θ - βφ(θ) by damped Newton. Where β > 0 its top solves ∇φ(θ) = α/β."""

@@ -125,7 +125,8 @@ class RawSums(State):
         partition = self.beta * space.log_partition(theta)
         value = sum(self.alpha[i] * theta[i] for i in range(len(theta))) - partition
         rounding = sum(self.alpha_rounding[i] * jnp.abs(theta[i]) for i in range(len(theta)))
-        return value, rounding + EPS / 2 * jnp.abs(partition)
+        # Even where φ is near zero, the terms inside it are of order one.
+        return value, rounding + EPS * (jnp.abs(partition) / 2 + 2 * jnp.abs(self.beta))
 
     @property
     def offset(self) -> Array:

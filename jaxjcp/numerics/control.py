@@ -12,13 +12,14 @@ T = TypeVar("T")
 
 
 @custom_vmap
-def _in_any_lane(condition: Array) -> Array:
+def in_any_lane(condition: Array) -> Array:
+    """Whether the condition holds anywhere, the lanes of every enclosing `vmap` included."""
     return jnp.any(condition)
 
 
-@_in_any_lane.def_vmap
+@in_any_lane.def_vmap
 def _across_lanes(size: int, batched: list[bool], condition: Array) -> tuple[Array, bool]:
-    return _in_any_lane(condition), False
+    return in_any_lane(condition), False
 
 
 def select(condition: Array, chosen: T, otherwise: T) -> T:
@@ -29,13 +30,13 @@ def select(condition: Array, chosen: T, otherwise: T) -> T:
 def update_where(condition: Array, update: Callable[[T], T], state: T) -> T:
     """Apply `update` if the condition holds. Unlike `cond`, skip it when no lane needs it."""
     return jax.lax.cond(
-        _in_any_lane(condition), lambda s: select(condition, update(s), s), lambda s: s, state
+        in_any_lane(condition), lambda s: select(condition, update(s), s), lambda s: s, state
     )
 
 
 def repeat_while(unfinished: Callable[[T], Array], step: Callable[[T], T], state: T) -> T:
     """A `while_loop` for a step that leaves finished lanes alone, so they need no masking."""
-    return jax.lax.while_loop(lambda s: _in_any_lane(unfinished(s)), step, state)
+    return jax.lax.while_loop(lambda s: in_any_lane(unfinished(s)), step, state)
 
 
 def varying_like(tree: T, like: Array) -> T:

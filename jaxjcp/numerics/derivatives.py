@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-_ENTRYWISE = 3
+from jaxjcp.numerics.linalg import WRITTEN_OUT, Matrix
 
 Function = Callable[[Array], Array]
 
@@ -18,15 +18,15 @@ def _along(fn: Function, axis: int) -> Function:
 
 def jacobian(fn: Function, x: Array) -> Array:
     """The derivatives of `fn`, with the coordinate of x as the last axis."""
-    if len(x) > _ENTRYWISE:
+    if len(x) > WRITTEN_OUT:
         return jax.jacfwd(fn)(x)
     return jnp.stack([_along(fn, i)(x) for i in range(len(x))], axis=-1)
 
 
-def hessian(fn: Function, x: Array) -> Array:
+def hessian(fn: Function, x: Array) -> Matrix:
     """The second derivatives of a scalar function."""
     size = len(x)
-    if size > _ENTRYWISE:
+    if size > WRITTEN_OUT:
         return jax.hessian(fn)(x)
     lower = [[_along(_along(fn, i), j)(x) for j in range(i + 1)] for i in range(size)]
-    return jnp.array([[lower[max(i, j)][min(i, j)] for j in range(size)] for i in range(size)])
+    return [[lower[max(i, j)][min(i, j)] for j in range(size)] for i in range(size)]

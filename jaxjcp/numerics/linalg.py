@@ -4,13 +4,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-_WRITTEN_OUT = 3
+from jaxjcp.numerics.special import log
+
+WRITTEN_OUT = 3
+
+Matrix = Array | list[list[Array]]
+"""A tiny matrix is quicker as rows of scalars, which XLA need not interleave."""
 
 
 def cholesky(matrix: Array) -> Array:
     """The lower triangular root; NaN unless the matrix is positive definite."""
     size = len(matrix)
-    if size > _WRITTEN_OUT:
+    if size > WRITTEN_OUT:
         return jnp.linalg.cholesky(matrix)
     root = [[jnp.zeros(())] * size for _ in range(size)]
     for i in range(size):
@@ -23,7 +28,7 @@ def cholesky(matrix: Array) -> Array:
 def inverse(matrix: Array) -> Array:
     """The inverse of a positive definite matrix; NaN for any other."""
     size, root = len(matrix), cholesky(matrix)
-    if size > _WRITTEN_OUT:
+    if size > WRITTEN_OUT:
         return jax.scipy.linalg.cho_solve((root, True), jnp.eye(size))
     rows: list[Array] = []
     for i in range(size):
@@ -36,18 +41,28 @@ def times(matrix: Array, vector: Array) -> Array:
     return jnp.sum(matrix * vector, axis=-1)
 
 
-def half_log_det(matrix: Array) -> tuple[Array, Array]:
+def half_log_det(matrix: Matrix) -> tuple[Array, Array]:
     """Half the log determinant of a positive definite matrix, and how much it magnifies errors."""
-    root = cholesky(matrix)
-    diagonal = [root[i, i] for i in range(len(matrix))]
-    magnification = sum(matrix[i, i] / entry**2 for i, entry in enumerate(diagonal))
-    return jnp.asarray(sum(jnp.log(entry) for entry in diagonal)), jnp.asarray(magnification)
+    size = len(matrix)
+    if size > WRITTEN_OUT:
+        matrix = jnp.asarray(matrix)
+        diagonal = jnp.diag(cholesky(matrix))
+        return jnp.log(diagonal).sum(), jnp.sum(jnp.diag(matrix) / diagonal**2)
+    rest = {(i, j): matrix[i][j] for i in range(size) for j in range(i + 1)}
+    for k in range(size):
+        for i, j in rest:
+            if j > k:
+                rest[i, j] -= rest[i, k] * (rest[j, k] / rest[k, k])
+    value = sum(log(rest[k, k]) for k in range(size)) / 2
+    return jnp.asarray(value), jnp.asarray(
+        1 + sum(matrix[k][k] / rest[k, k] for k in range(1, size))
+    )
 
 
 def log_abs_det(matrix: Array) -> tuple[Array, Array]:
     """log |det| of a square matrix, and how much it magnifies errors."""
     size = len(matrix)
-    if size > _WRITTEN_OUT:
+    if size > WRITTEN_OUT:
         return jnp.linalg.slogdet(matrix)[1], jnp.ones(())
 
     def expand(row: int, columns: list[int]) -> tuple[Array, Array]:
@@ -61,4 +76,4 @@ def log_abs_det(matrix: Array) -> tuple[Array, Array]:
         return signed, absolute
 
     signed, absolute = expand(0, list(range(size)))
-    return jnp.log(jnp.abs(signed)), absolute / jnp.abs(signed)
+    return log(jnp.abs(signed)), absolute / jnp.abs(signed)

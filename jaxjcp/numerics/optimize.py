@@ -10,14 +10,13 @@ from jax import Array
 
 from jaxjcp.numerics.linalg import inverse, times
 from jaxjcp.numerics.rule import Frame
-from jaxjcp.numerics.tails import leading_run, pick
 
 Objective = Callable[[Array], tuple[Array, Array]]
 """Maps unconstrained coordinates to a value and its rounding error."""
 
 _STARTS = 8
 _MOST_STEPS = 300
-_RAY = np.array([1.0, 3, 10, 30, 70, 150, 300, 1e4, 1e8, 1e16, 1e32, 1e64])
+_RAY = np.array([1.0, 3, 8, 14, 20, 40, 80, 150, 300, 1e4, 1e8, 1e16, 1e32, 1e64])
 
 
 def climb(objective: Objective, frame: Frame) -> Array:
@@ -76,12 +75,17 @@ def read_rays(objective: Objective, origin: Array) -> Rays:
     values, roundings = jax.vmap(objective)(points)
     rise = (values[:-1] - values[-1]).reshape(size, 2, -1)
     noise = 100 * (roundings[:-1] + roundings[-1]).reshape(rise.shape)
-    count = leading_run(jnp.isfinite(rise) & (noise < 0.1 * (1 + jnp.abs(rise))))
-    trusted = jnp.arange(len(_RAY)) < count[..., None]
-    last_rise = pick(rise, count - 1) - pick(rise, count - 2)
+    usable = jnp.isfinite(rise) & (noise < 0.1 * (1 + jnp.abs(rise)))
+    rank = np.arange(len(_RAY))
+    count = jnp.where(usable, len(_RAY), rank).min(axis=-1, keepdims=True)
+    trusted = rank < count
+    # Growth without end is at least logarithmic, unlike the approach to a limit.
+    steps = jnp.diff(rise)
+    lasting = steps[..., 1:] > jnp.maximum(0.7 * steps[..., :-1], 1e-3 + noise[..., 2:])
+    lasting &= (steps[..., :-1] > 0) & (rank[2:] == count - 1) & (rank[2:] > 2)
     return Rays(
-        level=jnp.all(~trusted | (rise >= -noise), axis=-1) & (count >= 2),
-        unbounded=jnp.any((last_rise > 1e-3 + pick(noise, count - 1)) & (count >= 3)),
+        level=jnp.all(~trusted | (rise >= -noise), axis=-1) & (count[..., 0] >= 2),
+        unbounded=lasting.any(),
         surpassed=jnp.any(trusted & (rise > 1e-6 + noise)),
     )
 

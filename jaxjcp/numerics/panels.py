@@ -9,7 +9,7 @@ from jax import Array
 from numpy.polynomial import chebyshev
 
 from jaxjcp.numerics.roots import solve_increasing
-from jaxjcp.numerics.survey import NODES, Placement, Tolerance
+from jaxjcp.numerics.placement import NODES, Placement, Tolerance
 from jaxjcp.numerics.terms import EPS, Terms
 
 _CAPACITY = 40
@@ -50,11 +50,10 @@ class Panels(NamedTuple):
         return Panels(jnp.int32(0), start, width, zeros + 1, series, zeros, jnp.array(False))
 
     def nodes(self, placement: Placement) -> tuple[Array, Array]:
-        """The next panel's positions, and the length of line per unit of its own variable."""
+        """The next panel's values of t, and the length of t per unit of its own variable."""
         lower, upper = placement.limits
         share = self.start + self.width * (_POINTS + 1) / 2
-        x, stretch = placement.position(lower + (upper - lower) * share)
-        return x, stretch * (upper - lower) * self.width / 2
+        return lower + (upper - lower) * share, (upper - lower) * self.width / 2
 
     def absorb(
         self, terms: Terms, widths: Array, placement: Placement, tolerance: Tolerance, live: Array
@@ -135,13 +134,13 @@ class Table(NamedTuple):
         panel = jnp.minimum(passed, self.panels.count - 1)
         target = jnp.where(upper, masses[panel] + outer[panel] - wanted, wanted - outer[panel])
         series = self.panels.series[panel]
+        error = self._error(panel, probability, upper) * masses.sum()
 
-        def residual(y: Array) -> tuple[Array, Array, None]:
+        def residual(y: Array) -> tuple[Array, Array, Array]:
             value, slope = jax.jvp(lambda y: _chebyshev(series, y), (y,), (jnp.ones(()),))
-            return value - target, slope, None
+            return value - target, slope, error
 
         root = solve_increasing(residual, 0.0, 1.0, lower=-1.0, upper=1.0)
         middle, half = self._span(panel)
         x, stretch = self.placement.position(middle + half * root.x)
-        error = self._error(panel, probability, upper) * masses.sum() / jnp.abs(root.slope)
-        return x, (error + root.error) * half * stretch
+        return x, root.error * half * stretch

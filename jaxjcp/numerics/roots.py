@@ -1,61 +1,75 @@
 """The root of an increasing function."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-_MOST_STEPS = 100
+_MOST_STEPS = 80
 
 
 class Root(NamedTuple):
-    """A root, its error, and the slope and extra output at the last point tried."""
+    """A root and its error, which is infinite if none was found."""
 
     x: Array
     error: Array
-    slope: Array
-    extra: Any
+
+
+class _Search(NamedTuple):
+    root: Root
+    low: Array
+    high: Array
+    radius: Array
+    steps: Array
+    done: Array
 
 
 def solve_increasing(
-    fn: Callable[[Array], tuple[Array, Array, Any]],
+    fn: Callable[[Array], tuple[Array, Array, Array]],
     start: ArrayLike,
     scale: ArrayLike,
     *,
     lower: float = -jnp.inf,
     upper: float = jnp.inf,
-    extra: Any = None,
 ) -> Root:
-    """Newton's method inside a bracket, for `fn` giving (value, slope, extra output).
+    """Newton's method inside a bracket, for `fn` giving a value, its slope and its error.
 
     It ends on a Newton step, whose derivative is the implicit one. A point where `fn` is NaN is
-    taken to be an overshoot. `extra` has the structure of the extra output.
+    taken to be an overshoot.
     """
     start, scale = jnp.asarray(start, float), jnp.asarray(scale, float)
 
-    def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
-        root, low, high, radius, steps, _ = state
-        value, slope, output = fn(root.x)
-        x = jax.lax.stop_gradient(root.x)
+    def step(search: _Search) -> _Search:
+        # A lane that has finished must not keep the others waiting on its function.
+        value, slope, noise = fn(jnp.where(search.done, jnp.nan, search.root.x))
+        x, radius = jax.lax.stop_gradient(search.root.x), search.radius
         above = jnp.where(jnp.isnan(value), x > start, value > 0)
-        low, high = jnp.where(above, low, x), jnp.where(above, x, high)
+        low, high = jnp.where(above, search.low, x), jnp.where(above, x, search.high)
         move = -value / slope
-        newton = root.x + move
+        newton = search.root.x + move
         # Convergence is quadratic, so what remains after so small a step is far smaller.
         converged = jnp.abs(move) <= 1e-7 * scale + 1e-15 * jnp.abs(x)
+        converged |= (jnp.abs(value) < noise) & jnp.isfinite(move)
         bracketed = jnp.isfinite(high - low)
         safe = (newton > low) & (newton < high) & (jnp.abs(move) < radius)
         fallback = jnp.where(bracketed, (low + high) / 2, x + jnp.where(above, -radius, radius))
         following = jnp.where(safe | converged, newton, jax.lax.stop_gradient(fallback))
         # A crawl, as down an exponential, gives way to bisection.
         taken = jax.lax.stop_gradient(jnp.abs(following - x))
-        radius = jnp.where(bracketed, 0.7 * taken + 1e-3 * scale, 2 * radius)
-        error = jnp.where(converged, 100 * move**2 / scale, jnp.inf)
-        return Root(following, error, slope, output), low, high, radius, steps + 1, converged
+        radius = jnp.where(bracketed, 0.7 * taken + 1e-3 * scale, 3 * radius)
+        error = jnp.where(converged, 100 * move**2 / scale + noise / slope, jnp.inf)
+        done = converged | (search.steps >= _MOST_STEPS)
+        return _Search(Root(following, error), low, high, radius, search.steps + 1, done)
 
-    first = Root(start, jnp.float64(jnp.inf), jnp.ones(()), extra)
-    state = (first, jnp.float64(lower), jnp.float64(upper), 4 * scale, 0, ~jnp.isfinite(start))
-    return jax.lax.while_loop(lambda s: ~s[-1] & (s[-2] < _MOST_STEPS), step, state)[0]
+    first = _Search(
+        Root(start, jnp.float64(jnp.inf)),
+        jnp.float64(lower),
+        jnp.float64(upper),
+        4 * scale,
+        jnp.int32(0),
+        ~jnp.isfinite(start),
+    )
+    return jax.lax.while_loop(lambda search: ~search.done, step, first).root

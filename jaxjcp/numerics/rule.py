@@ -7,11 +7,20 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxjcp.numerics.control import repeat_while, select, update_where, varying_like
+from jaxjcp.numerics.control import in_any_lane, repeat_while, select, update_where, varying_like
 from jaxjcp.numerics.linalg import cholesky
 from jaxjcp.numerics.panels import Panels, Table
-from jaxjcp.numerics.survey import NODES, Placement, Survey, Tolerance
-from jaxjcp.numerics.terms import Integrand, Terms, evaluate
+from jaxjcp.numerics.placement import (
+    IS_FAR,
+    NODES,
+    Placement,
+    Probes,
+    Tolerance,
+    probe_nodes,
+    stretched,
+)
+from jaxjcp.numerics.survey import Survey
+from jaxjcp.numerics.terms import Point, Terms, evaluate, over_lanes
 from jaxjcp.numerics.trapezoid import Trapezoid
 
 MOST_DIMENSIONS = 3
@@ -19,8 +28,11 @@ MOST_PASSES = {1: 2048, 2: 32, 3: 8}
 """The refinement of each line, by the number of dimensions: the cost is their product."""
 _OUTER_SURVEY_PASSES = 40
 _INNER_SURVEY_PASSES = 14
+_SLACK = 0.07
 
 Rule = TypeVar("Rule", Trapezoid, Panels)
+Integrand = Callable[..., Point]
+"""A function of one scalar per coordinate."""
 
 
 class Frame(NamedTuple):
@@ -34,109 +46,100 @@ class Frame(NamedTuple):
         root = change @ self.root
         return Frame(change @ self.centre, cholesky(root @ root.T))
 
+    def line(self, outer: list[Array]) -> tuple[Array, Array]:
+        """The next coordinate's centre and scale. The prediction is not followed far out."""
+        deviations: list[Array] = []
 
-def run_placed(
-    integrand: Integrand, rule: Rule, placement: Placement, tolerance: Tolerance, live: Array
-) -> Rule:
-    """Run a rule to its end on a line whose placement is known."""
+        def centre(row: int) -> Array:
+            return self.centre[row] + sum(self.root[row, i] * z for i, z in enumerate(deviations))
 
-    def step(rule: Rule) -> Rule:
-        x, widths = jax.lax.stop_gradient(rule.nodes(placement))
-        terms = evaluate(integrand, x, jnp.full((len(live), NODES), -jnp.inf))
-        return rule.absorb(terms, widths, placement, tolerance, live)
-
-    return jax.lax.while_loop(lambda rule: ~rule.done, step, rule)
+        for row, x in enumerate(outer):
+            deviations.append(jnp.clip((x - centre(row)) / self.root[row, row], -30, 30))
+        return jax.lax.stop_gradient((centre(len(outer)), self.root[len(outer), len(outer)]))
 
 
 def _run_surveyed(
-    integrand: Integrand, rule: Rule, survey: Survey, tolerance: Tolerance, survey_passes: int
+    fn: Integrand,
+    frame: Frame,
+    outer: list[Array],
+    rule: Rule,
+    log_guess: Array,
+    tolerance: Tolerance,
 ) -> tuple[Survey, Rule]:
-    """Survey a line and run a rule on it.
+    """Survey the next coordinate's lines, one per lane of the outer ones, and run a rule on them.
 
     The two share one loop so that the integrand, which may be an integral itself, is compiled
     once and not once per stage.
     """
+    dimensions = len(frame.centre)
+    most_passes = _INNER_SURVEY_PASSES if outer else _OUTER_SURVEY_PASSES
 
     def integrating(survey: Survey, rule: Rule) -> Array:
         return survey.done & survey.needs_rule & ~rule.done
 
+    def inner_integrals(x: Array, log_floor: Array, refine: Array, slack: Array) -> Terms:
+        inner = Tolerance(tolerance.rtol, log_floor, slack=slack)
+        rule = Trapezoid.start(log_floor.shape, refine * MOST_PASSES[dimensions])
+        guess = jnp.full_like(log_floor, -jnp.inf)
+        return _integral(*_run_surveyed(fn, frame, [*outer, x], rule, guess, inner))
+
     def step(state: tuple[Survey, Rule]) -> tuple[Survey, Rule]:
         survey, rule = state
-        placement = survey.placement
-        x, widths = jax.lax.stop_gradient(
-            select(survey.done, rule.nodes(placement), survey.nodes())
-        )
-        allowed = tolerance.log_allowed(placement.log_total)
-        # A finished lane asks nothing of its inner lines, which then end at once.
-        x = jnp.where(survey.done & ~integrating(survey, rule), jnp.nan, x)
-        terms = evaluate(integrand, x, allowed[:, None] - jnp.log(NODES * widths))
+        search, placement = survey.search, survey.placement
+        for_rule = (placement.centre, placement.scale, *rule.nodes(placement))
+        for_survey = (search.centre, search.scale, *probe_nodes(search.scale, search.reach))
+        centre, scale, t, length = jax.lax.stop_gradient(select(survey.done, for_rule, for_survey))
+        offsets, stretch = stretched(scale, t)
+        x, widths = centre + offsets, stretch * length
+        if len(outer) + 1 == dimensions:
+            terms = evaluate(fn, *outer, x).terms()
+        else:
+            # A finished lane asks nothing of its inner lines, which then end at once.
+            wanted = jnp.where(survey.done & ~integrating(survey, rule), jnp.nan, x)
+            allowed = tolerance.log_allowed(placement.log_total)[:, None]
+            # Crude integrals locate a peak. Only the far probes' slopes need more.
+            refine = survey.done | over_lanes(IS_FAR, scale)
+            # A second look means that rough depths did not settle the tails.
+            slack = jnp.where(survey.done | (survey.passes == 0), _SLACK, 0.0)
+            terms = inner_integrals(wanted, allowed - jnp.log(NODES * widths), refine, slack)
+
+        def learn(survey: Survey) -> Survey:
+            return survey.absorb(Probes(terms, offsets, widths, scale), tolerance, most_passes)
 
         def add(rule: Rule) -> Rule:
             live = survey.crude.tail == 0
-            return rule.absorb(placement.continued(x, terms), widths, placement, tolerance, live)
+            capped = tolerance.capped(placement.log_total)
+            return rule.absorb(survey.tails.continued(x, terms), widths, placement, capped, live)
 
         return (
-            update_where(~survey.done, lambda s: s.absorb(terms, tolerance, survey_passes), survey),
+            jax.lax.cond(in_any_lane(~survey.done), learn, lambda s: s, survey),
             update_where(integrating(survey, rule), add, rule),
         )
 
-    start = varying_like((survey, rule), survey.centre + tolerance.log_floor)
+    survey = Survey.start(*frame.line(outer), log_guess)
+    start = varying_like((survey, rule), survey.search.centre + tolerance.log_floor)
     return repeat_while(lambda s: ~s[0].done | integrating(*s), step, start)
 
 
 def _integral(survey: Survey, rule: Trapezoid) -> Terms:
+    """The lines' integrals, each in units of its own envelope."""
     refined = rule.result(survey.placement, survey.crude.rounding, survey.crude.tail)
-    return select(rule.passes > 0, refined, survey.crude)
+    log, factor, envelope, error, rounding, tail = select(rule.passes > 0, refined, survey.crude)
+    unit = jnp.where(envelope == 0, 1.0, envelope)
+    return Terms(log + jnp.log(unit), factor / unit, envelope / unit, error / unit, rounding, tail)
 
 
-def _line(
-    fn: Callable[[Array], Terms], frame: Frame, outer: Array, tolerance: Tolerance
-) -> tuple[Integrand, Survey]:
-    """The next coordinate's line, given the outer ones, with the inner ones integrated out."""
-    axis, dimensions, terms = len(outer), len(frame.centre), len(tolerance.log_floor)
-
-    def integrand(x: Array, log_floor: Array) -> Terms:
-        fixed = jnp.append(outer, x)
-        if axis + 1 == dimensions:
-            return fn(fixed)
-        inner = Tolerance(tolerance.rtol, log_floor, jnp.ones(()))
-        line, survey = _line(fn, frame, fixed, inner)
-        rule = Trapezoid.start(terms, MOST_PASSES[dimensions])
-        return _integral(*_run_surveyed(line, rule, survey, inner, _INNER_SURVEY_PASSES))
-
-    # The normal approximation predicts the line's centre, but is not followed far.
-    deviations: list[Array] = []
-    for row in range(axis + 1):
-        centre = frame.centre[row] + sum(frame.root[row, i] * z for i, z in enumerate(deviations))
-        if row < axis:
-            deviations.append(jnp.clip((outer[row] - centre) / frame.root[row, row], -30, 30))
-    return integrand, Survey.start(*jax.lax.stop_gradient((centre, frame.root[axis, axis])), terms)
-
-
-def _seeded(survey: Survey, log_total: Array) -> Survey:
-    return survey._replace(placement=survey.placement._replace(log_total=log_total))
-
-
-def integrate(
-    fn: Callable[[Array], Terms], frame: Frame, log_guess: Array, rtol: Array, refine: Array
-) -> Terms:
+def integrate(fn: Integrand, frame: Frame, log_guess: Array, rtol: Array, refine: Array) -> Terms:
     """Integrate terms over all of R^k. Without `refine`, only survey the outermost line.
 
     `log_guess` is a guess at the integrals' sizes, or -inf. It spares negligible lines their work.
     """
-    terms = len(log_guess)
-    tolerance = Tolerance(rtol, jnp.full(terms, -jnp.inf), jnp.ones(()))
-    line, survey = _line(fn, frame, jnp.zeros(0), tolerance)
-    rule = Trapezoid.start(terms, jnp.where(refine, MOST_PASSES[len(frame.centre)], 0))
-    survey = _seeded(survey, log_guess)
-    return _integral(*_run_surveyed(line, rule, survey, tolerance, _OUTER_SURVEY_PASSES))
+    tolerance = Tolerance(rtol, jnp.full_like(log_guess, -jnp.inf))
+    rule = Trapezoid.start(log_guess.shape, jnp.where(refine, MOST_PASSES[len(frame.centre)], 0))
+    return _integral(*_run_surveyed(fn, frame, [], rule, log_guess, tolerance))
 
 
-def tabulate(
-    fn: Callable[[Array], Terms], frame: Frame, log_guess: Array, tolerance: Tolerance
-) -> Table:
+def tabulate(fn: Integrand, frame: Frame, log_guess: Array, tolerance: Tolerance) -> Table:
     """The marginal distribution of the first coordinate under a density on R^k."""
-    line, survey = _line(fn, frame, jnp.zeros(0), tolerance)
-    survey = _seeded(survey, log_guess)
-    survey, panels = _run_surveyed(line, Panels.empty(), survey, tolerance, _OUTER_SURVEY_PASSES)
+    survey, panels = _run_surveyed(fn, frame, [], Panels.empty(), log_guess, tolerance)
     return Table(survey.placement, panels)

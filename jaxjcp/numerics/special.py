@@ -1,81 +1,119 @@
-"""Special functions where JAX's own are slow, or lose digits."""
+"""Special functions where JAX's own are slow, or lose digits.
+
+The hot ones end in a division: XLA stores a quotient, but recomputes a sum for each of its users.
+"""
 
 from fractions import Fraction
 from functools import cache
-from math import comb, log, pi
+import math
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+_HALF_LOG_TAU = 0.5 * math.log(math.tau)
 _SHIFT = 8
 """Smaller arguments are raised by this much, to where Stirling's series is exact in float64."""
 
 
 def polynomial(coefficients: list[float] | list[Array], x: Array) -> Array:
     """The sum of coefficients[k] x^k, by Horner's rule."""
-    total = jnp.zeros_like(x)
-    for coefficient in reversed(coefficients):
+    total = jnp.asarray(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
         total = total * x + coefficient
     return total
 
 
+@jax.custom_jvp
+@jax.jit
+def log_near_one(x: Array, excess: Array) -> Array:
+    """log x within a few ulps, given also `excess` = x - 1, which may hold more digits than x."""
+    bits = jax.lax.bitcast_convert_type(x, jnp.int64)
+    exponent = (bits - 0x3FE6A09E667F3BCD) >> 52  # the bits of √½
+    mantissa = jax.lax.bitcast_convert_type(bits - (exponent << 52), jnp.float64)
+    # log m = 2 atanh(a/b), by a Padé approximant.
+    a, b = jnp.where(exponent == 0, excess, mantissa - 1), mantissa + 1
+    p, q = a * a, b * b
+    numerator = ((-15159 / 35 * p + 4213 * q) * p - 9867 * q * q) * p + 6435 * q * q * q
+    denominator = (((35 * p - 1260 * q) * p + 6930 * q * q) * p - 12012 * q * q * q) * p
+    denominator += 6435 * (q * q) * (q * q)
+    value = exponent.astype(jnp.int32) * math.log(2) * denominator + 2 * a * b * numerator
+    special = jnp.where(x == 0, -jnp.inf, jnp.where(x > 0, jnp.inf, jnp.nan))
+    return jnp.where((x > 0) & (x < jnp.inf), value, special) / denominator
+
+
+log_near_one.defjvps(lambda tangent, _, x, excess: tangent / x, None)
+
+
+@jax.jit
+def log(x: Array) -> Array:
+    """The logarithm. That of JAX 0.10 calls libm for each element, which stops vectorization."""
+    return log_near_one(x, x - 1)
+
+
 @cache
 def _bernoulli(n: int) -> Fraction:
-    earlier = (comb(n + 1, k) * _bernoulli(k) for k in range(n))
+    earlier = (math.comb(n + 1, k) * _bernoulli(k) for k in range(n))
     return -sum(earlier, Fraction(0)) / (n + 1) if n else Fraction(1)
 
 
 _EVEN = [(2 * k, float(_bernoulli(2 * k))) for k in range(1, 10)]
 
 
-def _raised(x: Array) -> tuple[Array, Array, list[Array]]:
-    """Where x is small, x raised there, and the products (x + i)(x + 7 - i) of what was skipped."""
+def _raised(x: Array) -> tuple[Array, Array, tuple[Array, Array, Array]]:
+    """Where x is small, x raised there, and P = x(x + 1)...(x + 7) with two derivatives."""
     small = x < _SHIFT
-    x = jnp.where(x < 0, jnp.nan, x)
     low = jnp.where(small, x, 1.0)
-    pairs = [(low + i) * (low + (_SHIFT - 1 - i)) for i in range(_SHIFT // 2)]
-    return small, jnp.where(small, x + _SHIFT, x), pairs
+    y, slope = low * (low + 7), 2 * low + 7
+    in_y = polynomial([720.0, 504.0, 84.0, 4.0], y)
+    product = y * polynomial([720.0, 252.0, 28.0, 1.0], y)
+    bend = polynomial([504.0, 168.0, 12.0], y) * slope * slope + 2 * in_y
+    raised = jnp.where(x < 0, jnp.nan, jnp.where(small, x + _SHIFT, x))
+    return small, raised, (product, in_y * slope, bend)
 
 
 def _stirling_series(z: Array) -> Array:
-    return polynomial([b / (n * (n - 1)) for n, b in _EVEN], 1 / z**2) / z
+    r = 1 / z
+    return polynomial([b / (n * (n - 1)) for n, b in _EVEN], r * r) / z
 
 
+@jax.jit
 def trigamma(x: Array) -> Array:
     """The second derivative of log Γ(x), for x > 0."""
-    small, z, pairs = _raised(x)
+    small, z, (product, slope, bend) = _raised(x)
     r = 1 / z
-    series = r + r**2 * (0.5 + r * polynomial([b for _, b in _EVEN], r**2))
-    total = 2 * jnp.where(small, x, 1.0) + (_SHIFT - 1)
-    skipped = sum((total**2 / pair - 2) / pair for pair in pairs)
-    return series + jnp.where(small, skipped, 0.0)
+    series = r + r * r * (0.5 + r * polynomial([b for _, b in _EVEN], r * r))
+    skipped = jnp.where(small, slope * slope - product * bend, 0.0)
+    return (series * product * product + skipped) / (product * product)
 
 
 @jax.custom_jvp
+@jax.jit
 def digamma(x: Array) -> Array:
     """The derivative of log Γ(x), for x > 0."""
-    small, z, pairs = _raised(x)
+    small, z, (product, slope, _) = _raised(x)
     r = 1 / z
-    series = jnp.log(z) - r * (0.5 + r * polynomial([b / n for n, b in _EVEN], r**2))
-    return series - jnp.where(small, sum((2 * x + (_SHIFT - 1)) / pair for pair in pairs), 0.0)
+    series = log(z) - r * (0.5 + r * polynomial([b / n for n, b in _EVEN], r * r))
+    return series - jnp.where(small, slope, 0.0) / product
 
 
 @jax.custom_jvp
+@jax.jit
 def gammaln(x: Array) -> Array:
     """log Γ(x) for x > 0, with a second derivative many times cheaper than JAX's."""
-    small, z, (a, b, c, d) = _raised(x)
-    series = (z - 0.5) * jnp.log(z) - z + 0.5 * log(2 * pi) + _stirling_series(z)
-    return series - jnp.log(jnp.where(small, a * b * c * d, 1.0))
+    small, z, (product, _, _) = _raised(x)
+    series = (z - 0.5) * log(z) - z + _HALF_LOG_TAU + _stirling_series(z)
+    return series - log(jnp.where(small, product, 1.0))
 
 
 gammaln.defjvps(lambda tangent, _, x: tangent * digamma(x))
 digamma.defjvps(lambda tangent, _, x: tangent * trigamma(x))
 
 
+@jax.jit
 def stirling_error(x: Array) -> Array:
     """log Γ(x) - (x - 1/2) log x + x - log(2π)/2, without the cancellation."""
-    direct = gammaln(x) - (x - 0.5) * jnp.log(x) + x - 0.5 * log(2 * pi)
+    direct = gammaln(x) - (x - 0.5) * log(x) + x - _HALF_LOG_TAU
     return jnp.where(x < _SHIFT, direct, _stirling_series(x))
 
 
@@ -88,6 +126,7 @@ def log_gamma_ratio(x: Array, power: float) -> Array:
     return growth + stirling_error(x + power) - stirling_error(x)
 
 
+@jax.jit
 def log1p_deficit(x: Array) -> Array:
     """x - log(1 + x), accurate near zero."""
     series = x**2 * polynomial([1 / k for k in range(2, 18)], -jnp.clip(x, -0.2, 0.2))
@@ -113,3 +152,8 @@ def product_difference(a: Array, b: Array, c: Array, d: Array) -> Array:
     # Each partial product is exact. The sums cancel exactly too, largest first.
     leading = a1 * b1 - c1 * d1
     return (leading + ((a1 * b2 + a2 * b1) - (c1 * d2 + c2 * d1))) + (a2 * b2 - c2 * d2)
+
+
+def arcsinh(x: Array) -> Array:
+    """asinh x for x >= 0, to an absolute 1e-15."""
+    return log(x + jnp.where(x > 1e100, x, jnp.sqrt(1 + x * x)))

@@ -2,110 +2,108 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxjcp.numerics.terms import Tail, Terms, flag, has
+from jaxjcp.numerics.placement import SIDE, Probes
+from jaxjcp.numerics.special import log
+from jaxjcp.numerics.terms import EPS, Tail, Terms, flag, has, over_lanes
 
 _FAR = 75.0
 """Steady growth counts as divergence only if it lasts this far: a factor of 1e32 on a log scale."""
 
 
 class Tails(NamedTuple):
-    """The two tails of each term; arrays have shape (terms, 2), the left side first.
+    """The two tails of each term, with axes (terms, side, *lanes).
 
-    Past `offset`, the last probe that can be trusted, a term is continued as
-    `sign * exp(size + slope * distance)`. That is exact for a power law on a log scale, which
-    often holds mass beyond the range of float64. `log_error` bounds what the continuation misses.
+    Past `end`, the last probe that can be trusted, a term is continued as
+    `sign * exp(size - rate * distance)`. That is exact for a power law on a log scale, which often
+    holds mass beyond the range of float64.
     """
 
-    offset: Array
+    end: Array
     size: Array
-    slope: Array
+    rate: Array
     sign: Array
-    log_error: Array
+
+    def continued(self, x: Array, terms: Terms) -> Terms:
+        """The terms at x, with the continuation in place of what cannot be trusted."""
+        left = x < self.end[:, :1]
+        end, size, rate, sign = jax.tree.map(lambda a: jnp.where(left, a[:, :1], a[:, 1:]), self)
+        past = left | (x > end)
+        return terms._replace(
+            log=jnp.where(past, size - rate * jnp.abs(x - end), terms.log),
+            factor=jnp.where(past, sign, terms.factor),
+            envelope=jnp.where(past, 1.0, terms.envelope),
+            error=jnp.where(past, 0.0, jnp.where(terms.tail == 0, terms.error, jnp.inf)),
+        )
+
+
+class Reading(NamedTuple):
+    """Tails, with their `Tail` flags and a bound on what their continuation misses.
+
+    A tail that is `flattening` may turn further out.
+    """
+
+    tails: Tails
+    distance: Array
     flags: Array
-
-    @property
-    def log_mass(self) -> Array:
-        """The log of the continuation's integral."""
-        return jnp.where(self.slope < 0, self.size - jnp.log(-self.slope), -jnp.inf)
+    log_error: Array
+    flattening: Array
 
 
-def pick(values: Array, index: Array) -> Array:
-    """One entry along the last axis for each index, which is clipped to the axis."""
-    values = jnp.broadcast_to(values, index.shape + values.shape[-1:])
-    index = jnp.clip(index, 0, values.shape[-1] - 1)
-    return jnp.take_along_axis(values, index[..., None], -1, mode="promise_in_bounds")[..., 0]
-
-
-def leading_run(trusted: Array) -> Array:
-    """How many entries along the last axis are true before the first false one."""
-    length = trusted.shape[-1]
-    return jnp.min(jnp.where(trusted, length, jnp.arange(length)), axis=-1)
-
-
-def read_tails(
-    probes: Terms, size: Array, noise: Array, offsets: Array, count: Array, scale: Array
-) -> Tails:
+def read_tails(probes: Probes, count: Array, centre: Array) -> Reading:
     """Judge each tail from the last three of its `count` trusted probes."""
-    far, mid, near = (pick(offsets, count - back) for back in (1, 2, 3))
-    at_far, at_mid, at_near = (pick(size, count - back) for back in (1, 2, 3))
-    far_noise = pick(noise, count - 1)
+    terms, scale = probes.terms, probes.scale
+    ranks = count[:, None] - over_lanes(np.int32([[1], [2], [3]]), scale)
+    far, mid, near = jnp.unstack(probes.distance(ranks), axis=1)
+    sizes, envelopes = probes.size(ranks), probes.at(terms.envelope, ranks)
+    at_far, at_mid, at_near = jnp.unstack(sizes, axis=1)
+    noises = probes.at(terms.error, ranks) / envelopes + 4 * EPS * jnp.abs(sizes)
+    far_noise, mid_noise, _ = jnp.unstack(noises, axis=1)
     rise, gap = at_far - at_mid, far - mid
     slope, earlier_slope = rise / gap, (at_mid - at_near) / (mid - near)
-    doubt = 2 * (far_noise + pick(noise, count - 2)) / gap
-    bend = jnp.abs(slope - earlier_slope)
+    doubt = 2 * (far_noise + mid_noise) / gap
+    bend = slope - earlier_slope
     vanished = jnp.isneginf(at_far) & (count >= 1)
 
-    falls = slope < -doubt
+    falls, rises = slope < -doubt, slope > doubt
+    straight = jnp.abs(bend) < 1e-3 * jnp.abs(slope) + 2 * doubt
     # A power law x^-p converges only for p > 1, however steadily it falls.
-    power = -rise / jnp.log(far / mid)
-    decays = falls & ((bend < -1e-3 * slope + 2 * doubt) | (power > 1.1))
+    power = -rise / log(far / mid)
+    decays = falls & (straight | (power > 1.1)) & (count >= 3)
 
-    beyond = pick(probes.tail, count) * (count < size.shape[-1])
-    lasts = (far > _FAR) & (far > 20 * scale) | has(beyond, Tail.DIVERGES)
-    rises = slope > doubt
-    steady = (slope > 0.9 * earlier_slope) & lasts | (slope > 2 * earlier_slope) & (rise > 1e3)
+    diverges_beyond = has(probes.at(terms.tail, count), Tail.DIVERGES) & (count < SIDE)
+    lasts = (far > _FAR) & (far > 20 * scale) | diverges_beyond
+    steady = (slope > 0.9 * earlier_slope) & lasts
+    explodes = (slope > 2 * earlier_slope) & (earlier_slope > 0) & (rise > 1e3) & (far > 15)
     # If rounding error grows apace, a decay smaller than it may be hiding behind the growth.
-    rounding = pick(probes.rounding, count - 1) - pick(probes.rounding, count - 2)
-    clean = rise > 1e11 * rounding
+    roundings = probes.at(terms.rounding[None], ranks)
+    clean = rise > 1e11 * (roundings[:, 0] - roundings[:, 1])
     slow_power = (power < 1 + 1e-6) & (far > 1e30 * scale) & (far_noise < 1e-6)
-    grows = rises & steady & clean | slow_power
+    grows = rises & (steady | explodes) & clean | slow_power
     flat = ~falls & ~rises & lasts & (doubt < 1e-6)
 
-    sign = pick(probes.factor / probes.envelope, count - 1)
+    sign = probes.at(terms.factor, count - 1) / envelopes[:, 0]
     flags = flag(grows, Tail.GROWS) | flag(flat, Tail.FLAT)
     flags |= flag(rises & ~clean & ~grows, Tail.RISES_INTO_NOISE)
-    flags = jnp.where(count >= 3, flags, 0)
-    decays = decays & (count >= 3)
-    flags |= flag(flags == 0, Tail.UNCLEAR)
+    flags = jnp.where((count >= 3) & (flags != 0), flags, Tail.UNCLEAR.value)
     flags |= flag(sign > 0, Tail.POSITIVE) | flag(sign < 0, Tail.NEGATIVE)
-    flags = jnp.where(decays | vanished, 0, flags)
 
-    relative_error = 4 * (bend + doubt) / -slope + far_noise
-    log_error = at_far + jnp.log(jnp.minimum(relative_error, 10.0) / -slope)
-    return Tails(
-        offset=far,
+    relative_error = 4 * (jnp.abs(bend) + doubt) / -slope + far_noise
+    log_error = at_far + log(jnp.minimum(relative_error, 10.0) / -slope)
+    tails = Tails(
+        end=jax.lax.stop_gradient(centre + over_lanes([-1.0, 1.0], scale) * far),
         size=jnp.where(decays, at_far, -jnp.inf),
-        slope=jnp.where(decays, slope, -1.0),
+        rate=jnp.where(decays, -slope, 1.0),
         sign=jnp.where(decays, sign, 0.0),
-        log_error=jnp.where(decays, log_error, -jnp.inf),
-        flags=flags,
     )
-
-
-def window(size: Array, offsets: Array, counted: Array, log_cut: Array) -> Array:
-    """The offset, per term and side, past which the counted probes leave under `exp(log_cut)`.
-
-    The crossing is bounded by the chord across it where the log is convex, and by the continued
-    chord before it where the log is concave.
-    """
-    excess = jnp.where(counted, size + jnp.log(offsets) - log_cut[:, None, None], -jnp.inf)
-    last = jnp.max(jnp.where(excess > 0, jnp.arange(size.shape[-1]), 0), axis=-1)
-    before, inside, outside = (pick(offsets, last + step) for step in (-1, 0, 1))
-    at_before, at_inside, at_outside = (pick(excess, last + step) for step in (-1, 0, 1))
-    across = (outside - inside) * at_inside / (at_inside - at_outside)
-    continued = (inside - before) * at_inside / (at_before - at_inside)
-    crossing = inside + jnp.maximum(across, jnp.where(at_before > at_inside, continued, jnp.inf))
-    return jnp.where(at_inside > 0, jnp.fmin(crossing, outside), inside)
+    return Reading(
+        tails,
+        distance=far,
+        flags=jnp.where(decays | vanished, 0, flags),
+        log_error=jnp.where(decays, log_error, -jnp.inf),
+        flattening=~straight & (bend > 0),
+    )

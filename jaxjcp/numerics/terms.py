@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -35,9 +36,12 @@ def flag(condition: ArrayLike, tail: Tail) -> Array:
 
 
 class Terms(NamedTuple):
-    """Several integrands at one point, or their integrals: each is `factor * exp(log)`.
+    """Several integrands at some points, or their integrals: each is `factor * exp(log)`.
 
-    The first is a density, and the others are its products with functions of interest.
+    The first is a density, and the others are its products with functions of interest. They lie
+    along the first axis, where `log` has length one if they share it. The last axes are lanes:
+    independent points or lines, last because XLA vectorizes only that way.
+
     `envelope` (the integral of the absolute value) and `error` are in units of `exp(log)`.
     `rounding` is the error that floating point leaves in the log density.
     """
@@ -49,24 +53,34 @@ class Terms(NamedTuple):
     rounding: Array
     tail: Array
 
-    @property
-    def size(self) -> Array:
-        """The logarithm of the magnitude."""
-        return self.log + jnp.log(self.envelope)
+
+class Point(NamedTuple):
+    """The terms at one point, as lists of scalars. The first factor is one.
+
+    `blurs` are the factors' own rounding errors.
+    """
+
+    logs: list[Array]
+    factors: list[Array]
+    rounding: ArrayLike = 0.0
+    blurs: list[Array] | None = None
+
+    def terms(self) -> Terms:
+        """The terms, stacked."""
+        factor, rounding = jnp.stack(self.factors), jnp.asarray(self.rounding)
+        error = rounding * jnp.abs(factor) + (jnp.stack(self.blurs) if self.blurs else 0.0)
+        tail = jnp.zeros(factor.shape, jnp.int32)
+        return Terms(jnp.stack(self.logs), factor, jnp.abs(factor), error, rounding, tail)
 
 
-def point_terms(log: Array, factor: Array, rounding: ArrayLike = 0.0) -> Terms:
-    """The terms `factor * exp(log)` at a point."""
-    log, factor = jnp.broadcast_arrays(log, factor)
-    size = jnp.abs(factor)
-    rounding = jnp.asarray(rounding, float)
-    return Terms(log, factor, size, rounding * size, rounding, jnp.zeros(log.shape, jnp.int32))
+def evaluate(fn: Callable[..., Point], *coordinates: Array) -> Point:
+    """The function at points whose coordinates broadcast."""
+    coordinates = tuple(jnp.broadcast_arrays(*coordinates))
+    for _ in range(coordinates[0].ndim):
+        fn = jax.vmap(fn)
+    return fn(*coordinates)
 
 
-Integrand = Callable[[Array, Array], Terms]
-"""Maps a position, and the log of the absolute error allowed in each term, to the terms there."""
-
-
-def evaluate(integrand: Integrand, x: Array, log_floor: Array) -> Terms:
-    """The terms at many positions, which run along the last axis so that they vectorize."""
-    return jax.vmap(integrand, in_axes=(0, -1), out_axes=-1)(x, log_floor)
+def over_lanes(values: np.typing.ArrayLike, lanes: Array) -> Array:
+    """Constants with unit axes appended, to broadcast against the axes of `lanes`."""
+    return jnp.asarray(np.reshape(values, np.shape(values) + (1,) * lanes.ndim))

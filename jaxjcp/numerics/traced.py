@@ -66,11 +66,13 @@ def _is_logaddexp(equation: JaxprEqn) -> bool:
 
 
 def _improved(jaxpr: Jaxpr) -> Jaxpr:
-    """The same program with a faster `gammaln`, and a `logaddexp` whose Hessian keeps its digits."""
+    """The same program with a faster `log` and `gammaln`, and a `logaddexp` whose Hessian keeps its digits."""
 
     def improve(equation: JaxprEqn) -> JaxprEqn:
-        if equation.primitive is primitives.lgamma_p:
+        if equation.primitive is primitives.lgamma_p and equation.outvars[0].aval.dtype == float:
             return _call_of(special.gammaln, equation)
+        if equation.primitive is primitives.log_p and equation.outvars[0].aval.dtype == float:
+            return _call_of(special.log, equation)
         if _is_logaddexp(equation):
             return _call_of(jax.jit(special.logaddexp), equation)
         if equation.primitive is primitives.jit_p:

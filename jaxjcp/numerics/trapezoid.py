@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxjcp.numerics.survey import NODES, Placement, Tolerance
-from jaxjcp.numerics.terms import Terms
+from jaxjcp.numerics.placement import NODES, Placement, Tolerance
+from jaxjcp.numerics.terms import Terms, over_lanes
 
 
 class Trapezoid(NamedTuple):
@@ -27,27 +27,41 @@ class Trapezoid(NamedTuple):
     done: Array
 
     @staticmethod
-    def start(terms: int, most_passes: int | Array) -> "Trapezoid":
-        """Empty sums."""
-        zeros, limit = jnp.zeros(terms), jnp.int32(most_passes)
-        return Trapezoid(jnp.int32(0), jnp.int32(1), limit, *[zeros] * 5, done=limit == 0)
+    def start(shape: tuple[int, ...], most_passes: int | Array) -> "Trapezoid":
+        """Empty sums, of shape (terms, *lanes)."""
+        zeros, none = jnp.zeros(shape), jnp.zeros(shape[1:], jnp.int32)
+        limit = none + jnp.int32(most_passes)
+        return Trapezoid(none, none + 1, limit, zeros, zeros, zeros, zeros, zeros, limit == 0)
 
     def nodes(self, placement: Placement) -> tuple[Array, Array]:
-        """The next positions, and the length of line that each stands for."""
-        shift = jnp.where(self.passes == 0, 0.0, (2 * self.passes + 1) / self.level - 1)
+        """The next values of t, and the length of t that each stands for."""
+        shift = jnp.where(
+            self.passes == 0, 0.0, (2 * self.passes.astype(float) + 1) / self.level - 1
+        )
         lower, upper = placement.limits
         step = (upper - lower) / NODES
-        x, stretch = placement.position(lower + step * (jnp.arange(NODES) + shift))
-        return x, stretch * step
+        return lower + step * (over_lanes(range(NODES), step) + shift), step
 
     def absorb(
         self, terms: Terms, widths: Array, placement: Placement, tolerance: Tolerance, live: Array
     ) -> "Trapezoid":
         """Add the terms at `nodes()`. Only the `live` terms have to converge."""
         weights = jnp.exp(terms.log - placement.log_total[:, None]) * widths
-        signed = self.signed + jnp.sum(weights * terms.factor, axis=-1)
-        envelope = self.envelope + jnp.sum(weights * terms.envelope, axis=-1)
-        inherited = self.inherited + jnp.sum(weights * terms.error, axis=-1)
+        signed, envelope, error = (jnp.sum(weights * x, axis=1) for x in terms[1:4])
+        return self.add(signed, envelope, error, placement, tolerance, live)
+
+    def add(
+        self,
+        signed: Array,
+        envelope: Array,
+        error: Array,
+        placement: Placement,
+        tolerance: Tolerance,
+        live: Array,
+    ) -> "Trapezoid":
+        """Add one pass's sums."""
+        signed, envelope = self.signed + signed, self.envelope + envelope
+        inherited = self.inherited + error
         passes = self.passes + 1
         complete = passes == self.level
         change = jnp.abs(signed / passes - self.coarse)
@@ -57,7 +71,7 @@ class Trapezoid(NamedTuple):
             jnp.maximum(tolerance.rtol * envelope, inherited) / passes,
             jnp.exp(tolerance.log_floor - placement.log_total),
         )
-        settled = ~jnp.any(live & (estimate > allowed)) & (passes > 1)
+        settled = ~jnp.any(live & (estimate > allowed), axis=0) & (passes > 1)
         done = complete & (settled | (passes >= self.most_passes))
         return self._replace(
             passes=passes,

@@ -12,7 +12,7 @@ from jaxjcp.families.inverse_gaussian.state import CentredSums
 from jaxjcp.model.shortcut import Shortcut
 from jaxjcp.model.state import State
 from jaxjcp.numerics.incomplete_gamma import gamma_tail
-from jaxjcp.numerics.special import log_gamma_ratio, polynomial, stirling_error
+from jaxjcp.numerics.special import log_gamma_ratio, log_near_one, polynomial, stirling_error
 
 
 class Quantity(NamedTuple):
@@ -118,10 +118,8 @@ class BothUnknown(Shortcut):
         y = _expm1(inner, grown)
         rise = y * (0.5 / self.shape + self.square * y)
         raw = self.constant + grown * (self.linear + self.square * grown)
-        logarithm = jnp.log(jnp.where(u < -1, raw, 1 + rise))
-        series = rise * polynomial([1 / k for k in range(1, 8)], -rise)
         beyond = (u - inner) * jnp.where(u > 0, 2.0, self.constant == 0)
-        return jnp.where((jnp.abs(rise) < 0.01) & (u > -1), series, logarithm) + beyond
+        return log_near_one(jnp.where(u < -1, raw, 1 + rise), rise) + beyond
 
     def log_density(self, u: Array) -> Array:
         return u / 2 - self.shape * self._log_rate(u)

@@ -1,0 +1,146 @@
+"""Moments and marginals through a family's shortcut: one line, and closed forms on it."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxjcp.inference.problem import Estimate, Marginal
+from jaxjcp.inference.products import SHARE_OF_TOLERANCE, Moments, Products
+from jaxjcp.model.shortcut import Shortcut
+from jaxjcp.numerics.panels import Table
+from jaxjcp.numerics.placed import bracket, integrate_placed, tabulate_placed
+from jaxjcp.numerics.placement import Placement, Tolerance
+from jaxjcp.numerics.roots import solve_increasing
+from jaxjcp.numerics.rule import Integrand
+from jaxjcp.numerics.terms import Point, Tail, flag
+
+_OfLogRatio = Callable[[Array, Array], Estimate]
+
+
+def _place(
+    shortcut: Shortcut, integrand: Integrand, entries: list[tuple[int, ...]], tolerance: Tolerance
+) -> tuple[Placement, Array]:
+    """Nodes for the moments of these products, and which of those are finite."""
+    rates = jnp.array([shortcut.decay(product) for product in entries])
+    live = jnp.all(rates > 0, axis=1) & (shortcut.status == 0)
+    depth = 50 - jnp.log(tolerance.rtol * tolerance.share)
+    slowest = jnp.min(jnp.where(live[:, None], rates, jnp.inf), axis=0)
+    reach = shortcut.shoulder + depth * (shortcut.scale / 2 + 1 / slowest)
+    return bracket(integrand, shortcut.scale, reach, tolerance, live), live
+
+
+def reduced_moments(shortcut: Shortcut, status: Array, products: Products, rtol: Array) -> Moments:
+    """The parameters' moments, by the laws of total expectation and covariance."""
+    about_one = shortcut.concentrated & bool(products.pairs)
+
+    def integrand(u: Array) -> Point:
+        means = [shortcut.log_mean(i, u) for i in range(products.size)]
+        sizes, deviations = means, [jnp.ones(())] * products.size
+        if products.pairs:
+            # exp(mean) - 1 as deviation × exp(size), which neither overflows nor cancels.
+            sizes = [jnp.where(about_one & (m < 0), 0.0, m) for m in means]
+            gaps = [jnp.expm1(jnp.where(m < 0, m, -m)) * jnp.where(m < 0, 1, -1) for m in means]
+            deviations = [jnp.where(about_one, gap, 1.0) for gap in gaps]
+        factors = products.of(deviations)
+        for place, (i, j) in enumerate(products.pairs, 1 + products.size):
+            both = jnp.exp(means[i] - sizes[i] + means[j] - sizes[j])
+            factors[place] += both * shortcut.relative_covariance(i, j, u)
+        log_density = shortcut.log_density(u)
+        return Point([log_density + sum(sizes[i] for i in e) for e in products.entries], factors)
+
+    # A variance's subtraction can magnify errors a few times.
+    share = SHARE_OF_TOLERANCE / (16 if products.pairs else 1)
+    tolerance = Tolerance(rtol * share, jnp.full(len(products.entries), -jnp.inf))
+    placement, live = _place(shortcut, integrand, products.entries, tolerance)
+    integrals = integrate_placed(integrand, placement, tolerance, live)
+    integrals = integrals._replace(
+        log=integrals.log + shortcut.log_peak, tail=flag(~live, Tail.GROWS | Tail.POSITIVE)
+    )
+    centre = jnp.where(about_one, jnp.ones(products.size), 0.0)
+    return products.moments(integrals, status, centre, shortcut.units[: products.size], rtol)
+
+
+def reduced_marginal(shortcut: Shortcut, entry: int, tolerance: Tolerance) -> Marginal:
+    """The marginal of a parameter, which is its unit times a positive ratio."""
+
+    def density(u: Array) -> Point:
+        return Point([shortcut.log_density(u)], [jnp.ones(())])
+
+    placement, _ = _place(shortcut, density, [()], tolerance)
+    unit, power = shortcut.units[entry], shortcut.power(entry)
+    if power is None:
+        tail, locate = _mixed(shortcut, entry, placement, tolerance)
+    else:
+        tail, locate = _tabulated(tabulate_placed(density, placement, tolerance), power)
+
+    def cdf(value: Array) -> Estimate:
+        ratio = value / unit
+        inside = (ratio > 0) & (ratio < jnp.inf)
+        probability, error = tail(jnp.log(jnp.where(inside, ratio, 1.0)), unit < 0)
+        return jnp.where(inside, probability, (ratio > 0) == (unit > 0)), error
+
+    def quantile(probability: Array, upper: Array) -> Estimate:
+        larger = upper == (unit > 0)
+        log_ratio, error = locate(jnp.where(probability == 0, 0.5, probability), larger)
+        log_ratio = jnp.where(probability == 0, jnp.where(larger, jnp.inf, -jnp.inf), log_ratio)
+        half = jnp.exp(log_ratio / 2)
+        value = unit * half * half
+        # Beyond the range of float64, zero and infinity are the nearest numbers.
+        beyond = (jnp.isinf(value) | (value == 0)) & (error < 1e-3 * jnp.abs(log_ratio))
+        return value, jnp.where(beyond, 0.0, error)
+
+    return Marginal(cdf, quantile)
+
+
+def _tabulated(table: Table, power: float) -> tuple[_OfLogRatio, _OfLogRatio]:
+    """The tail probability of the log ratio `power` × u, and its inverse."""
+
+    def tail(log_ratio: Array, upper: Array) -> Estimate:
+        below, error = table.cdf(log_ratio / power)
+        return jnp.where(upper == (power > 0), 1 - below, below), error
+
+    def locate(probability: Array, upper: Array) -> Estimate:
+        u, error = table.quantile(probability, upper == (power > 0))
+        return power * u, abs(power) * error
+
+    return tail, locate
+
+
+def _mixed(
+    shortcut: Shortcut, entry: int, placement: Placement, tolerance: Tolerance
+) -> tuple[_OfLogRatio, _OfLogRatio]:
+    """A log ratio's tail probability and its inverse, from its closed-form law given u."""
+    spread = jax.lax.stop_gradient(shortcut.spread(entry))
+    # The third term is the log ratio's density. Its accuracy matters only to derivatives.
+    floor = tolerance.log_allowed(placement.log_total) + jnp.array([0, 0, jnp.log(100 / spread)])
+    tolerance = tolerance._replace(log_floor=floor)
+
+    def integrals(log_ratio: Array, upper: Array) -> tuple[Array, Array, Array]:
+        def integrand(u: Array) -> Point:
+            factors = [jnp.ones(()), *shortcut.tail(entry, u, log_ratio, upper)]
+            return Point([shortcut.log_density(u)], factors)
+
+        result = integrate_placed(integrand, placement, tolerance, jnp.ones(3, bool))
+        _, probability, density = result.factor / result.factor[0]
+        error = (result.error[1] + probability * result.error[0]) / result.factor[0]
+        return probability, density, error
+
+    def tail(log_ratio: Array, upper: Array) -> Estimate:
+        probability, _, error = integrals(log_ratio, upper)
+        return jnp.minimum(probability, 1.0), error
+
+    def locate(wanted: Array, upper: Array) -> Estimate:
+        side = jnp.where(upper, -1.0, 1.0)
+
+        def residual(log_ratio: Array) -> tuple[Array, Array, Array]:
+            probability, density, error = integrals(log_ratio, upper)
+            return side * jnp.log(probability / wanted), density / probability, error / probability
+
+        # Pólya's approximation to the normal quantile.
+        score = -jnp.sqrt(-jnp.pi / 2 * jnp.log(jnp.minimum(4 * wanted * (1 - wanted), 1.0)))
+        root = solve_increasing(residual, jax.lax.stop_gradient(side * spread * score), spread)
+        return root.x, root.error
+
+    return tail, locate

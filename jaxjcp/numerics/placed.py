@@ -1,0 +1,93 @@
+"""The rule on a single line whose peak and tails are known, so that it needs no survey.
+
+The terms stay in separate arrays here: stacked under `vmap`, they take several times as long.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxjcp.numerics.panels import Panels, Table
+from jaxjcp.numerics.placement import (
+    MARGIN,
+    SIDE,
+    Placement,
+    Probes,
+    Tolerance,
+    probe_nodes,
+    stretched,
+)
+from jaxjcp.numerics.rule import MOST_PASSES, Integrand
+from jaxjcp.numerics.special import log
+from jaxjcp.numerics.terms import Point, Terms, evaluate
+from jaxjcp.numerics.trapezoid import Trapezoid
+
+Rule = TypeVar("Rule", Trapezoid, Panels)
+
+
+def _each(point: Point) -> Iterator[tuple[Array, Array]]:
+    logs = point.logs * len(point.factors) if len(point.logs) == 1 else point.logs
+    return zip(logs, point.factors, strict=True)
+
+
+def bracket(
+    fn: Integrand, scale: Array, reach: Array, tolerance: Tolerance, live: Array
+) -> Placement:
+    """Place a rule for the `live` terms, known to peak near zero and to end within `reach`."""
+    t, step = probe_nodes(scale, reach)
+    offsets, stretch = stretched(scale, t)
+    widths, totals = stretch * step, []
+    # The window of the greatest of the terms, each relative to its integral, serves them all.
+    greatest = jnp.zeros_like(offsets)
+    for index, (size, factor) in enumerate(_each(jax.lax.stop_gradient(evaluate(fn, offsets)))):
+        top = size.max()
+        relative = jnp.exp(size - top) * jnp.abs(factor)
+        total = jnp.sum(relative * widths)
+        greatest = jnp.maximum(greatest, jnp.where(live[index], relative * (1 / total), 0.0))
+        totals.append(top + jnp.log(total))
+    probes = Probes(Point([0 * t], [greatest]).terms(), offsets, widths, scale)
+    log_cut = jnp.log(tolerance.rtol * tolerance.share)[None] - MARGIN
+    extent = probes.window(jnp.zeros(1), jnp.ones(()), jnp.full((1, 2), SIDE), log_cut)[0]
+    at_reach = log(jnp.maximum(greatest[0] * reach[0], greatest[-1] * reach[1]))
+    log_total = jnp.stack(totals)
+    log_error = log_total + jnp.maximum(log_cut, at_reach)
+    return Placement.covering(jnp.zeros(()), scale, extent, log_total, log_error)
+
+
+def _run(
+    fn: Integrand, placement: Placement, rule: Rule, absorb: Callable[[Rule, Point, Array], Rule]
+) -> Rule:
+    def step(rule: Rule) -> Rule:
+        t, length = jax.lax.stop_gradient(rule.nodes(placement))
+        x, stretch = placement.position(t)
+        return absorb(rule, evaluate(fn, x), stretch * length)
+
+    return jax.lax.while_loop(lambda rule: ~rule.done, step, rule)
+
+
+def integrate_placed(
+    fn: Integrand, placement: Placement, tolerance: Tolerance, live: Array
+) -> Terms:
+    """The integrals of terms that have no rounding error to speak of."""
+
+    def absorb(rule: Trapezoid, point: Point, widths: Array) -> Trapezoid:
+        units = jnp.broadcast_to(placement.log_total, live.shape)
+        cells = [jnp.exp(size - units[i]) * widths * f for i, (size, f) in enumerate(_each(point))]
+        signed = jnp.stack([cell.sum() for cell in cells])
+        envelope = jnp.stack([jnp.abs(cell).sum() for cell in cells])
+        return rule.add(signed, envelope, jnp.zeros(()), placement, tolerance, live)
+
+    rule = _run(fn, placement, Trapezoid.start(live.shape, MOST_PASSES[1]), absorb)
+    return rule.result(placement, jnp.zeros(()), jnp.zeros(live.shape, jnp.int32))
+
+
+def tabulate_placed(fn: Integrand, placement: Placement, tolerance: Tolerance) -> Table:
+    """The distribution with this density."""
+
+    def absorb(panels: Panels, point: Point, widths: Array) -> Panels:
+        return panels.absorb(point.terms(), widths, placement, tolerance, jnp.ones(1, bool))
+
+    return Table(placement, _run(fn, placement, Panels.empty(), absorb))
