@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxjcp.inference.problem import Answer, Estimate, Marginal, Problem
+from jaxjcp.inference.problem import Estimate, Marginal, Problem
 from jaxjcp.inference.start import Start
 from jaxjcp.model.state import State
 from jaxjcp.numerics.placement import Tolerance
@@ -20,7 +20,6 @@ def level_set_marginal(
     problem: Problem,
     state: State,
     start: Start,
-    normalizer: Answer,
     entry: Array,
     tolerance: Tolerance,
 ) -> Marginal:
@@ -80,10 +79,7 @@ def level_set_marginal(
             [jnp.where(blur < jnp.inf, log + stretch, jnp.nan)], [jnp.ones(())], rounding + blur
         )
 
-    table = tabulate(integrand, frame, jax.lax.stop_gradient(normalizer.value)[None], tolerance)
-    # Any mass that the level sets missed shows against the normalizer.
-    missed = jnp.abs(table.log_total - normalizer.value)
-    missed = jnp.where(missed < 2 * normalizer.error + 20 * tolerance.rtol, 0.0, jnp.inf)
+    table = tabulate(integrand, frame, start.log_guess[None], tolerance)
     lowest, highest = jnp.asarray(problem.family.chart.coordinates.bounds)[entry]
     ends = table.placement.position(table.placement.limits)[0]
 
@@ -98,14 +94,14 @@ def level_set_marginal(
             )
             r = jnp.where(error < jnp.inf, r, jnp.nan)
         probability, error = table.cdf(jnp.where(below | above, centre, r))
-        return jnp.where(below, 0.0, jnp.where(above, 1.0, probability)), error + missed
+        return jnp.where(below, 0.0, jnp.where(above, 1.0, probability)), error
 
     def quantile(probability: Array, upper: Array) -> Estimate:
         r, error = table.quantile(jnp.where(probability == 0, 0.5, probability), upper)
         value, slope = parameter(r)
         signed = jnp.where(lowest * highest < 0, slope * table.placement.scale / 2, 0.0)
-        error = slope * error / jnp.maximum(jnp.abs(value), signed) + missed
+        error = slope * error / jnp.maximum(jnp.abs(value), signed)
         bound = parameter(jnp.where(upper, jnp.inf, -jnp.inf))[0]
         return jnp.where(probability == 0, bound, value), error
 
-    return Marginal(cdf, quantile)
+    return Marginal(cdf, quantile, table.log_mass)

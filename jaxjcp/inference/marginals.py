@@ -1,6 +1,6 @@
 """One parameter's marginal distribution function and quantiles."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import equinox as eqx
 import jax
@@ -13,6 +13,7 @@ from jaxjcp.inference.problem import Answer, Estimate, Problem, code, excess, ju
 from jaxjcp.inference.reduced import reduced_marginal
 from jaxjcp.inference.start import Start
 from jaxjcp.model.state import State
+from jaxjcp.numerics.batching import array_module
 from jaxjcp.numerics.placement import Tolerance
 
 
@@ -21,6 +22,32 @@ class Points(NamedTuple):
 
     values: Array
     upper: Array
+
+
+class Tabulated(NamedTuple):
+    """A marginal's answers, and the log of the mass that it found, unless a shortcut vouches for it."""
+
+    answer: Answer
+    log_mass: Estimate | None
+
+    def checked(self, normalizer: Answer | None) -> Answer:
+        """The answers, where the distribution is proper and the marginal has missed none of it."""
+        if self.log_mass is None or normalizer is None:
+            return self.answer
+        xp: Any = array_module(self, normalizer)
+        value, error, status = self.answer
+        log_mass, doubt = self.log_mass
+        unknown = normalizer.status > Status.INACCURATE.value
+        expected = xp.where(normalizer.status == 0, normalizer.value, xp.nan)
+        whole = xp.abs(log_mass - expected) < 2 * (normalizer.error + doubt)
+        missed = xp.maximum(status, Status.INACCURATE.value * ~whole)
+        return Answer(
+            value * xp.where(whole, 1.0, xp.nan),
+            xp.where(
+                whole, error, xp.fmax(error, xp.where(xp.isnan(expected), normalizer.error, 1.0))
+            ),
+            xp.where(unknown, normalizer.status, missed),
+        )
 
 
 class MarginalKernel(eqx.Module):
@@ -37,28 +64,25 @@ class MarginalKernel(eqx.Module):
     fixed_entry: int | None = eqx.field(static=True)
     question: Literal["cdf", "quantile"] = eqx.field(static=True)
 
-    def __call__(self, element: tuple[State, Start | None, Answer | None, Points]) -> Answer:
-        """Off a shortcut, this needs the start and the log normalizer."""
-        state, start, normalizer, points = element
-        asked = jnp.arange(len(points.values)) < self.count
+    def __call__(self, element: tuple[State, Start | None, Points]) -> Tabulated:
+        """A tolerance that proves too loose, as in a heavy tail, is tightened once."""
+        state, start, points = element
         share = jnp.ones(())
         if self.question == "quantile":
-            share = jnp.min(jnp.where(asked & (points.values > 0), points.values, 0.5))
-        if normalizer is None:
-            status = self.problem.known_status(state)[0]
-        else:
-            status = jnp.where(normalizer.status > Status.INACCURATE.value, normalizer.status, 0)
+            share = jnp.min(jnp.where(points.values > 0, points.values, 0.5))
+        status = self.problem.known_status(state)[0]
+        outcome = jnp.maximum(status, code(jnp.isnan(points.values), Status.INVALID))
+        zeros = jnp.zeros_like(points.values)
 
-        def attempt(_: Array, previous: tuple[Answer, Array]) -> tuple[tuple[Answer, Array], Array]:
-            tolerance = Tolerance(previous[1], jnp.full(1, -jnp.inf), jax.lax.stop_gradient(share))
-            if start is None or normalizer is None:
+        def attempt(_: Array, earlier: tuple[Tabulated, Array]) -> tuple[Any, Array]:
+            rtol = earlier[1]
+            tolerance = Tolerance(rtol, jnp.full(1, -jnp.inf), jax.lax.stop_gradient(share))
+            if start is None:
                 assert self.fixed_entry is not None
                 shortcut = self.problem.family.shortcut(state)
                 marginal = reduced_marginal(shortcut, self.fixed_entry, tolerance)
             else:
-                marginal = level_set_marginal(
-                    self.problem, state, start, normalizer, self.entry, tolerance
-                )
+                marginal = level_set_marginal(self.problem, state, start, self.entry, tolerance)
 
             def fill(index: Array, results: Estimate) -> Estimate:
                 point = jnp.where(status == 0, points.values[index], jnp.nan)
@@ -66,14 +90,15 @@ class MarginalKernel(eqx.Module):
                     value, error = marginal.cdf(point)
                 else:
                     value, error = marginal.quantile(point, points.upper[index])
-                return results[0].at[index].set(value), results[1].at[index].set(error)
+                put = jax.lax.dynamic_update_index_in_dim
+                return put(results[0], value, index, 0), put(results[1], error, index, 0)
 
-            zeros = jnp.zeros_like(points.values)
             value, error = jax.lax.fori_loop(0, self.count, fill, (zeros, zeros))
-            outcome = jnp.maximum(status, code(jnp.isnan(points.values), Status.INVALID))
             answer = judged(value, error, self.rtol, outcome)
             shortfall = excess([answer], self.rtol)
-            return (answer, previous[1] / (4 * shortfall)), (shortfall > 1) & (shortfall < 1e4)
+            following = Tabulated(answer, marginal.log_mass), rtol / (4 * shortfall)
+            return following, (shortfall > 1) & (shortfall < 1e4)
 
-        nothing = Answer.nothing(points.values.shape)
+        log_mass = None if start is None else (zeros[0], zeros[0])
+        nothing = Tabulated(Answer.nothing(zeros.shape), log_mass)
         return retry(attempt, (nothing, jax.lax.stop_gradient(0.1 * self.rtol)), 2)[0]

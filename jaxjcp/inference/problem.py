@@ -46,6 +46,7 @@ class Marginal(NamedTuple):
 
     cdf: Callable[[Array], Estimate]
     quantile: Callable[[Array, Array], Estimate]
+    log_mass: Estimate | None = None
 
 
 def code(condition: ArrayLike, status: Status) -> Array:

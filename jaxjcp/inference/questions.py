@@ -1,15 +1,15 @@
 """Each question asked of a whole batch: which kernels it needs, and in what order."""
 
 import math
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
 from jaxjcp.inference.density import DensityKernel
-from jaxjcp.inference.marginals import MarginalKernel, Points
+from jaxjcp.inference.marginals import MarginalKernel, Points, Tabulated
 from jaxjcp.inference.modes import Method, ModeKernel
 from jaxjcp.inference.moments import MomentKernel
 from jaxjcp.inference.problem import Answer, Problem
@@ -19,11 +19,13 @@ from jaxjcp.model.coordinates import Params, Shape
 from jaxjcp.model.family import POINT_LANES
 from jaxjcp.model.inputs import broadcast_to
 from jaxjcp.model.state import State
-from jaxjcp.numerics.batching import is_traced, map_elements
+from jaxjcp.numerics.batching import array_module, concurrently, is_traced, map_elements
 from jaxjcp.numerics.rule import MOST_DIMENSIONS
 from jaxjcp.numerics.traced import Traced
 
 _SEARCH_LANES = 256
+_MARGINAL_LANES = 8
+"""Few, since lanes wait for each other and quantiles differ widely in cost."""
 _RULE_LANES = {1: 128, 2: 1, 3: 1}
 """Distributions integrated together, by dimension: enough to fill a vector, within the cache."""
 
@@ -42,6 +44,7 @@ class Batch(NamedTuple):
     problem: Problem
     state: State
     rtol: Any
+    start: Start | None = None
 
     @property
     def shape(self) -> Shape:
@@ -58,10 +61,16 @@ class Batch(NamedTuple):
         return jax.tree.map(lambda x: broadcast_to(x, shape + x.shape[axes:]), tree)
 
     def _start(self) -> Start:
+        if self.start is not None:
+            return self.start
         problem, state = self.problem, self.state
         if is_traced(problem, state):
             problem, state = jax.lax.stop_gradient((problem, state))
         return map_elements(Partial(find_start, problem), state, self.shape, _SEARCH_LANES)
+
+    def with_start(self) -> "Batch":
+        """The batch with the start that several questions will share, if they need one."""
+        return self if self.problem.has_shortcut else self._replace(start=self._start())
 
     def _rule_inputs(self, shortcut: bool) -> tuple[Start | None, int]:
         """The start that the rule needs, and the lanes that suit it."""
@@ -113,37 +122,47 @@ class Batch(NamedTuple):
         self,
         question: Literal["cdf", "quantile"],
         points: dict[int, tuple[Any, Any]],
-        normalizer: Answer | None = None,
-    ) -> dict[int, Answer]:
+    ) -> dict[int, Tabulated]:
         """Answers for entries of the parameters, each at its own `Points` values and sides.
 
         Those broadcast with the batch. Their extra leading axes share one integration.
         """
         shortcut = self.problem.has_shortcut
         start, lanes = self._rule_inputs(shortcut)
-        if shortcut:
-            normalizer = None
-        elif normalizer is None:
-            normalizer = self.moments("normalizer").log_normalizer
-        answers = {}
-        for entry, (values, upper) in points.items():
+
+        def marginal(entry: int) -> Tabulated:
+            values, upper = points[entry]
             full = np.broadcast_shapes(values.shape, self.shape)
             shape = full[len(full) - len(self.shape) :]
             count = math.prod(full[: len(full) - len(shape)])
             padding = [(0, 0)] * len(shape) + [(0, max(4, 1 << (count - 1).bit_length()) - count)]
-            xp = jnp if is_traced(values) else np
+            xp = array_module(values)
             padded = (
                 xp.pad(xp.moveaxis(xp.broadcast_to(x, full).reshape(count, *shape), 0, -1), padding)
                 for x in (values, upper)
             )
-            inputs = self._expand((self.state, start, normalizer), shape)
+            inputs = self._expand((self.state, start), shape)
             fixed = entry if shortcut else None
             kernel = MarginalKernel(
                 self.problem, self.rtol, np.int32(entry), np.int32(count), fixed, question
             )
-            answer = map_elements(kernel, (*inputs, Points(*padded)), shape, lanes)
-            last_first = (len(shape), *range(len(shape)))
-            answers[entry] = Answer(
-                *(x[..., :count].transpose(last_first).reshape(full) for x in answer)
+            answer, log_mass = map_elements(
+                kernel, (*inputs, Points(*padded)), shape, min(lanes, _MARGINAL_LANES)
             )
-        return answers
+            last_first = (len(shape), *range(len(shape)))
+            answer = answer.map(lambda x: x[..., :count].transpose(last_first).reshape(full))
+            return Tabulated(answer, log_mass)
+
+        tasks = [partial(marginal, entry) for entry in points]
+        # A shortcut compiles a program for each entry. Otherwise they share one, so compile it once.
+        answers = concurrently(tasks) if shortcut else [task() for task in tasks]
+        return dict(zip(points, answers, strict=True))
+
+    def checked_marginals(
+        self, question: Literal["cdf", "quantile"], points: dict[int, tuple[Any, Any]]
+    ) -> dict[int, Answer]:
+        """`marginals`, each held against the normalizer."""
+        batch, normalizer = self.with_start(), None
+        if not self.problem.has_shortcut:
+            normalizer = batch.moments("normalizer").log_normalizer
+        return {e: m.checked(normalizer) for e, m in batch.marginals(question, points).items()}

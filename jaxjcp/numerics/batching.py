@@ -28,6 +28,19 @@ def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)
 
 
+def array_module(*trees: Any) -> Any:
+    """NumPy for concrete values, where each `jax.numpy` call would compile; else `jax.numpy`."""
+    return jnp if is_traced(*trees) else np
+
+
+def concurrently(tasks: list[Callable[[], Any]]) -> list[Any]:
+    """The tasks' results. XLA releases the interpreter while it compiles and runs."""
+    if len(tasks) < 2 or is_traced():
+        return [task() for task in tasks]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(lambda task: task(), tasks))
+
+
 def _is_float(array: Array) -> bool:
     return jnp.issubdtype(array.dtype, jnp.floating)
 
@@ -87,7 +100,6 @@ def _over_lanes(kernel: Kernel, chunk: Any) -> Any:
     return jax.tree.map(lambda x: x[None], kernel(jax.tree.map(lambda x: x[0], chunk)))
 
 
-@jax.jit
 def _run_chunks(kernel: Kernel, chunks: Any, count: Array) -> Any:
     """The kernel on the first `count` chunks; leaves have shape (chunks, lanes, ...)."""
     run = jax.jit(partial(_over_lanes, kernel))
@@ -96,10 +108,23 @@ def _run_chunks(kernel: Kernel, chunks: Any, count: Array) -> Any:
 
     def fill(index: Array, results: Any) -> Any:
         result = run(jax.tree.map(lambda x: x[index], chunks))
-        return jax.tree.map(lambda whole, part: whole.at[index].set(part), results, result)
+        return jax.tree.map(
+            lambda whole, part: jax.lax.dynamic_update_index_in_dim(whole, part, index, 0),
+            results,
+            result,
+        )
 
     empty = jax.tree.map(lambda s: jnp.zeros((length, *s.shape), s.dtype), shapes)
     return jax.lax.fori_loop(0, count, fill, empty)
+
+
+# A few elements wait mostly for the compiler, and many for the code that it makes. JAX 0.10 still
+# has its older code generator, which is twice as quick.
+_QUICK: dict[str, Any] = {"xla_backend_optimization_level": 0}
+if jax.__version_info__ < (0, 11):
+    _QUICK["xla_cpu_use_fusion_emitters"] = False
+_run_few = jax.jit(_run_chunks, compiler_options=_QUICK)
+_run_many = jax.jit(_run_chunks, compiler_options={"xla_cpu_prefer_vector_width": 512})
 
 
 @partial(jax.jit, static_argnums=1)
@@ -120,18 +145,19 @@ def _chunked(xp: Any, rows: Any, count: int, lanes: int) -> Any:
 
 
 def _run_concrete(kernel: Kernel, lanes: int, elements: Any, size: int) -> Any:
+    compiled = _run_many if size > _BLOCK else _run_few
+
     def run(start: int) -> Any:
         rows = min(size - start, _BLOCK * lanes)
         block = jax.tree.map(lambda x: _chunked(np, x[start:][:rows], _BLOCK, lanes), elements)
-        result = _run_chunks(kernel, block, np.int32(-(-rows // lanes)))
+        result = compiled(kernel, block, np.int32(-(-rows // lanes)))
         return jax.tree.map(
             lambda x: np.asarray(x).reshape(_BLOCK * lanes, *x.shape[2:])[:rows], result
         )
 
-    blocks = [run(0)]
-    # Chunks are sized for the cache, too small for XLA to share among cores, so threads do.
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        blocks += pool.map(run, range(_BLOCK * lanes, size, _BLOCK * lanes))
+    # The first block compiles. Chunks are too small for XLA to share among cores, so threads do.
+    starts = range(_BLOCK * lanes, size, _BLOCK * lanes)
+    blocks = [run(0), *concurrently([partial(run, start) for start in starts])]
     return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
 
 

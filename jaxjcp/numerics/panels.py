@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 from numpy.polynomial import chebyshev
 
+from jaxjcp.numerics.linalg import times
 from jaxjcp.numerics.roots import solve_increasing
 from jaxjcp.numerics.placement import NODES, Placement, Tolerance
 from jaxjcp.numerics.terms import EPS, Terms
@@ -61,8 +62,8 @@ class Panels(NamedTuple):
         """Keep the panel at `nodes()`, or halve it."""
         weights = jnp.exp(terms.log[0] - placement.log_total[0]) * widths
         values = weights * terms.factor[0]
-        series = _TO_INTEGRAL @ values
-        inherited = _WEIGHTS @ (weights * terms.error[0] + 32 * EPS * values)
+        series = times(_TO_INTEGRAL, values)
+        inherited = times(_WEIGHTS, weights * terms.error[0] + 32 * EPS * values)
         truncation = 2 * jnp.abs(series[-4:]).sum()
         allowed = jnp.maximum(0.1 * tolerance.rtol * tolerance.share, inherited)
         narrowest = (1 - self.start) / (_CAPACITY - self.count) ** 2
@@ -72,13 +73,14 @@ class Panels(NamedTuple):
         count = self.count + keep
         width = self.width * jnp.where(keep, jnp.where(truncation < 0.01 * allowed, 1.5, 1.0), 0.5)
         width = jnp.clip(width, (1 - start) / (_CAPACITY - count) ** 2, 1 - start)
+        put = jax.lax.dynamic_update_index_in_dim
         return Panels(
             count=count,
             start=start,
             width=width,
-            ends=self.ends.at[self.count].set(start),
-            series=self.series.at[self.count].set(series),
-            errors=self.errors.at[self.count].set(truncation + inherited),
+            ends=put(self.ends, start, self.count, 0),
+            series=put(self.series, series, self.count, 0),
+            errors=put(self.errors, truncation + inherited, self.count, 0),
             done=(start > 1 - 1e-12) | (count == _CAPACITY),
         )
 
@@ -94,9 +96,10 @@ class Table(NamedTuple):
         return self.panels.series.sum(axis=1)
 
     @property
-    def log_total(self) -> Array:
+    def log_mass(self) -> tuple[Array, Array]:
         """The log of the density's integral."""
-        return self.placement.log_total[0] + jnp.log(self._masses.sum())
+        error = self._error(self.panels.count, jnp.zeros(()), jnp.array(False))
+        return self.placement.log_total[0] + jnp.log(self._masses.sum()), error
 
     def _span(self, panel: Array) -> tuple[Array, Array]:
         """The middle and half width of a panel, in t."""
@@ -129,7 +132,7 @@ class Table(NamedTuple):
         wanted = probability * masses.sum()
         # Summing from the tail's own end keeps a small probability's digits.
         outward = jnp.where(upper, index[None] > index[:, None], index[None] < index[:, None])
-        outer = outward @ masses
+        outer = times(outward, masses)
         passed = jnp.sum(jnp.where(upper, outer >= wanted, outer + masses < wanted))
         panel = jnp.minimum(passed, self.panels.count - 1)
         target = jnp.where(upper, masses[panel] + outer[panel] - wanted, wanted - outer[panel])

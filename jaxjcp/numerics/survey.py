@@ -110,7 +110,12 @@ def _conclude(
 ) -> Survey:
     """Read the tails and the window around the peak, or send the probes further out."""
     terms, search = probes.terms, survey.search
-    usable = sound & (terms.log < jnp.inf) & jnp.isfinite(terms.envelope) & (terms.tail == 0)
+    usable = (
+        sound
+        & (terms.log < jnp.inf)
+        & jnp.isfinite(terms.envelope + terms.error)
+        & (terms.tail == 0)
+    )
     count = probes.run(usable)
     reading = read_tails(probes, count, search.centre)
     tails = reading.tails

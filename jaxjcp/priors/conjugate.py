@@ -19,7 +19,7 @@ from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.inputs import as_floats, broadcast_shapes, require
 from jaxjcp.model.parameterization import Parameterization
 from jaxjcp.model.state import State
-from jaxjcp.numerics.batching import is_traced
+from jaxjcp.numerics.batching import array_module, is_traced
 from jaxjcp.numerics.traced import Traced
 from jaxjcp.priors import updating
 from jaxjcp.priors.reporting import Diagnosis, deliver
@@ -210,7 +210,7 @@ class ConjugatePrior(eqx.Module):
             require(name, array, array == array, "a number")  # noqa: PLR0124 - NaN, traced or not
             for entry, index in coordinates.entries(name):
                 points[entry] = (array[(..., *index)], np.False_)
-        return self._gather(batch, batch.marginals("cdf", points), "distribution function")
+        return self._gather(batch, batch.checked_marginals("cdf", points), "distribution function")
 
     def quantile(self, q: Any, *, rtol: float = RTOL) -> Params:
         """Each parameter's marginal quantiles. The shape of `q` leads that of the result."""
@@ -262,13 +262,13 @@ class ConjugatePrior(eqx.Module):
         points = _or_nan(tails, (tails >= 0) & (tails <= 0.5))[trailing], upper[trailing]
         entries = range(self.family.chart.coordinates.size)
         return self._gather(
-            batch, batch.marginals("quantile", dict.fromkeys(entries, points)), "quantile"
+            batch, batch.checked_marginals("quantile", dict.fromkeys(entries, points)), "quantile"
         )
 
     def _gather(self, batch: Batch, answers: dict[int, Answer], question: str) -> Params:
         """Entries' answers, stacked into parameters."""
         coordinates, gathered = self.family.chart.coordinates, {}
-        xp = jnp if is_traced(answers) else np
+        xp = array_module(answers)
         for name, shape in zip(coordinates.names, coordinates.shapes, strict=True):
             if entries := [answers[e] for e, _ in coordinates.entries(name) if e in answers]:
                 stacked = (xp.stack(parts, axis=-1) for parts in zip(*entries, strict=True))
