@@ -26,7 +26,7 @@ from jaxjcp.numerics.traced import Traced
 _SEARCH_LANES = 256
 _MARGINAL_LANES = 8
 """Few, since lanes wait for each other and quantiles differ widely in cost."""
-_RULE_LANES = {1: 128, 2: 1, 3: 1}
+_RULE_LANES = {1: 128, 2: 4, 3: 1}
 """Distributions integrated together, by dimension: enough to fill a vector, within the cache."""
 
 

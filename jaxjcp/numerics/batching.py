@@ -123,8 +123,9 @@ def _run_chunks(kernel: Kernel, chunks: Any, count: Array) -> Any:
 _QUICK: dict[str, Any] = {"xla_backend_optimization_level": 0}
 if jax.__version_info__ < (0, 11):
     _QUICK["xla_cpu_use_fusion_emitters"] = False
+_TUNED = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_copy_insertion_use_region_analysis": True}
 _run_few = jax.jit(_run_chunks, compiler_options=_QUICK)
-_run_many = jax.jit(_run_chunks, compiler_options={"xla_cpu_prefer_vector_width": 512})
+_run_many = jax.jit(_run_chunks, compiler_options=_TUNED)
 
 
 @partial(jax.jit, static_argnums=1)

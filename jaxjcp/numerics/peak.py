@@ -26,8 +26,6 @@ class Peak(NamedTuple):
     rounding: Array
     swamped: Array
     """Whether rounding hides the peak's shape."""
-    rival: Array
-    """How high, relative to this peak, another one between the probes may be."""
 
 
 def find_peak(probes: Probes, size: Array, noise: Array) -> Peak:
@@ -50,7 +48,7 @@ def find_peak(probes: Probes, size: Array, noise: Array) -> Peak:
     shift = jnp.clip(left_slope / curvature + left / 2, left / 2, right / 2)
     width = jax.lax.rsqrt(curvature)
     steepest = jnp.maximum(top - near[1], top - near[3])
-    resolved = steepest < 3
+    resolved = steepest < 4
 
     def predicts(neighbour: int) -> Array:
         fall = 0.5 * curvature * ((near_x[neighbour] - at - shift) ** 2 - shift**2)
@@ -58,13 +56,11 @@ def find_peak(probes: Probes, size: Array, noise: Array) -> Peak:
 
     # A parabola is believed at any distance once it predicts a fourth probe.
     gap = jnp.minimum(-left, right)
-    zoomed = jnp.clip(width, jnp.where(predicts(0) | predicts(4), 0.0, gap / 6), gap)
+    zoomed = jnp.clip(width, jnp.where(predicts(0) | predicts(4), 0.0, gap / 12), gap)
     # Curvature misleads on a plateau; the distance to a drop of 1/2 does not.
     distance = jnp.where(top - size > 0.5, jnp.abs(x - at), jnp.inf).min(axis=0)
     sampled = jnp.where(jnp.isfinite(distance), jnp.fmin(width, distance), probes.scale)
 
-    bump = size[1:-1] - jnp.maximum(size[:-2], size[2:])
-    hidden = (bump > 3 + 10 * noise[1:-1]) & (index[1:-1] != best)
     return Peak(
         index=best,
         offset=at + jnp.where(jnp.isfinite(shift), shift, 0.0),
@@ -76,5 +72,13 @@ def find_peak(probes: Probes, size: Array, noise: Array) -> Peak:
         interior=jnp.isfinite(steepest),
         rounding=rounding,
         swamped=(rounding > 1e-3) & ~(steepest > 1e3 * rounding),
-        rival=jnp.where(hidden, size[1:-1] + 3 * bump, -jnp.inf).max(axis=0) - top,
     )
+
+
+def rival_height(probes: Probes, peak: Peak, trusted: Array) -> Array:
+    """How high the log density may be at another peak, too narrow for the probes to resolve."""
+    size = jnp.where(trusted, probes.terms.log[0], jnp.nan)
+    bump = size[1:-1] - jnp.maximum(size[:-2], size[2:])
+    hidden = bump > 3 + 10 * probes.terms.error[0, 1:-1]
+    hidden &= over_lanes(range(1, NODES - 1), peak.index) != peak.index
+    return jnp.where(hidden, size[1:-1] + 3 * bump, -jnp.inf).max(axis=0)

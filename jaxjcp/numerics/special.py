@@ -57,7 +57,7 @@ def _bernoulli(n: int) -> Fraction:
     return -sum(earlier, Fraction(0)) / (n + 1) if n else Fraction(1)
 
 
-_EVEN = [(2 * k, float(_bernoulli(2 * k))) for k in range(1, 10)]
+_EVEN = [(2 * k, float(_bernoulli(2 * k))) for k in range(1, 9)]
 
 
 def _raised(x: Array) -> tuple[Array, Array, tuple[Array, Array, Array]]:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxjcp.numerics.control import in_any_lane, select, update_where
-from jaxjcp.numerics.peak import Peak, find_peak
+from jaxjcp.numerics.peak import Peak, find_peak, rival_height
 from jaxjcp.numerics.placement import MARGIN, SIDE, Placement, Probes, Tolerance
 from jaxjcp.numerics.special import log
 from jaxjcp.numerics.tails import Reading, Tails, read_tails
@@ -132,7 +132,8 @@ def _conclude(
 
     flags = reading.flags[:, 0] | reading.flags[:, 1] | _inner_divergence(probes)
     flags |= flag(peak.swamped & ~negligible, Tail.RISES_INTO_NOISE)
-    doubtful = ~found | (peak.rival > log_cut[0] - log_total[0])
+    rival = rival_height(probes, peak, probes.first(count[:1])[0])
+    doubtful = ~found | (rival + log(peak.scale) > log_cut[0])
     flags = jnp.where(lost | doubtful & (flags == 0), Tail.UNCLEAR.value, flags)
 
     overhang = (tails.size - log(tails.rate) - log_cut[:, None]) / tails.rate

@@ -1,0 +1,40 @@
+"""Families declared from their log-partition functions alone, against high-precision values."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from jaxjcp import JCP, ImproperError
+from tests import declared
+from tests.references import cases
+
+CASES = [case for case in cases("families") if case["family"] != "von_mises"]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['family']}-{case['name']}")
+def test_reference_case(case):
+    family = getattr(declared, case["family"])()
+    posterior = JCP.jeffreys(family).update(case["data"])
+    assert posterior.is_proper() == case["is_proper"]
+    base = family.observations.log_base_measure(jnp.array(case["data"])).sum()
+    exact = float(case["log_marginal_likelihood"])
+    assert_allclose(posterior.log_normalizer() + base, exact, rtol=0, atol=1e-8)
+    if not case["is_proper"]:
+        with pytest.raises(ImproperError, match="tied"):
+            posterior.std()
+        return
+    table = posterior.summary()
+    for name, row in case["parameters"].items():
+        found = table.loc[name, ["jmap", "mean", "sd", "lower", "median", "upper"]].astype(float)
+        exact = np.array([row["jmap"], row["mean"], row["sd"], *row["quantiles"]], float)
+        assert_allclose(found, exact, rtol=1e-8)
+
+
+def test_a_periodic_parameter_whose_mass_lies_at_both_ends():
+    for case in cases("families"):
+        if case["family"] == "von_mises" and case["is_proper"]:
+            posterior = JCP.jeffreys(declared.von_mises()).update(case["data"])
+            means = posterior.mean(lambda p: [p["concentration"], jnp.cos(p["loc"])])
+            exact = case["parameters"]
+            assert_allclose(means, [exact["concentration"]["mean"], exact["loc"]["mean_cos"]], 1e-8)

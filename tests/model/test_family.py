@@ -1,0 +1,102 @@
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+from jaxjcp import JCP, ExponentialFamily, Parameterization
+from tests import declared
+from tests.declared import NEGATIVE, POSITIVE, REAL
+
+
+@pytest.mark.parametrize(
+    ("log_partition", "domain", "message"),
+    [
+        (lambda t: -(t[0] ** 2), [REAL], "not convex"),
+        (lambda t: t[0] ** 2 + t[0] ** 3, [REAL], "not convex"),
+        (lambda t: t[0] * t[1], [REAL, REAL], "not convex"),
+        (lambda t: jnp.log(-t[0]), [NEGATIVE], "not convex"),
+        (lambda t: jax.nn.logsumexp(t), [REAL, REAL], "not strictly convex"),
+        (lambda t: 2 * t[0], [REAL], "not strictly convex"),
+        (lambda t: -jnp.log(-t[0]), [REAL], "not finite on its domain"),
+        (lambda t: jnp.where(t[0] < 1, t[0] ** 2, jnp.inf), [REAL], "not finite on its domain"),
+        (lambda t: t**2, [REAL, REAL], "one number"),
+    ],
+)
+def test_a_bad_log_partition_is_named(log_partition, domain, message):
+    with pytest.raises(ValueError, match=message):
+        ExponentialFamily(log_partition, domain=domain)
+
+
+@pytest.mark.parametrize(
+    ("to_natural", "from_natural", "message"),
+    [
+        (lambda p: [p["a"], p["b"]], None, "outside the family's domain"),
+        (lambda p: [p["a"]], None, "vector of length 2"),
+        (lambda p: [p["a"], -p["bb"]], None, "Did you mean 'b'"),
+        (lambda p: [p["a"], -p["b"]], lambda t: {"a": t[0], "b": -1 / t[1]}, "does not invert"),
+    ],
+)
+def test_a_bad_parameterization_is_named(to_natural, from_natural, message):
+    declaration = Parameterization({"a": POSITIVE, "b": POSITIVE}, to_natural, from_natural)
+    with pytest.raises(ValueError, match=message):
+        declared.natural_gamma().reparameterize(declaration)
+
+
+def test_missing_and_misshapen_pieces_are_named():
+    with pytest.raises(ValueError, match="statistic must map"):
+        ExponentialFamily(lambda t: t @ t, lambda x: x, dimension=2)
+    family = ExponentialFamily(lambda t: t @ t, lambda x: x, dimension=2, event_shape=(2,))
+    with pytest.raises(ValueError, match=r"shape \(4, 3\), but must end with \(2,\)"):
+        JCP.jeffreys(family).update(np.ones((4, 3)))
+    with pytest.raises(ValueError, match="log_base_measure"):
+        family.log_prob({"theta": [0, 0]}, [1, 2])
+
+
+def test_gamma_law_and_information():
+    family, a, b = declared.gamma(), np.array([1e-3, 2.5, 4e3]), np.array([1e8, 0.5, 1e-8])
+    params = {"concentration": a, "rate": b}
+    assert_allclose(family.log_prob(params, 2.0), stats.gamma.logpdf(2.0, a, scale=1 / b))
+    assert np.all(family.log_prob(params, -1.0) == -np.inf)
+    exact = np.array([[special.polygamma(1, a), -1 / b], [-1 / b, a / b**2]]).transpose(2, 0, 1)
+    assert_allclose(family.fisher_information(params), exact, rtol=1e-12)
+
+
+def test_the_inverse_is_found_at_any_scale():
+    params = {"loc": np.array([0, 1e-8, -3, 1e8, 1e3]), "scale": np.array([1, 1e-8, 0.1, 1e8, 1])}
+    back = declared.normal().from_natural(declared.normal().to_natural(params))
+    for name, values in params.items():
+        assert_allclose(back[name], values, rtol=1e-11, atol=1e-25)
+
+
+def test_mean_parameterization():
+    family = declared.natural_normal().reparameterize("mean")
+    params = {"mean": [2.0, 13.0]}
+    theta = family.to_natural(params)
+    assert_allclose(theta, [2 / 9, -1 / 18])
+    assert_allclose(family.from_natural(theta)["mean"], params["mean"])
+    assert_allclose(family.fisher_information(params), np.linalg.inv([[9, 36], [36, 306]]))
+    with pytest.raises(ValueError, match="outside"):
+        family.to_natural({"mean": [2.0, 3.0]})
+
+
+def test_curved_family():
+    family = declared.curved_normal()
+    assert_allclose(family.fisher_information({"theta": 2.0}), [[3 / 4]])
+    assert_allclose(family.from_natural([0.5, -0.125])["theta"], 2.0)
+    with pytest.raises(ValueError, match="member of the family"):
+        family.from_natural([0.5, -1.0])
+    with pytest.raises(ValueError, match="curved"):
+        family.reparameterize("natural")
+
+
+def test_importing_starts_no_backend_and_loads_no_table_library():
+    script = (
+        "import sys, jax, jaxjcp; jax.config.update('jax_num_cpu_devices', 2);"
+        "assert 'pandas' not in sys.modules and jax.numpy.ones(1).dtype == 'float64'"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
