@@ -69,7 +69,7 @@ def level_set_marginal(
         return root.x, root.error, slope
 
     def integrand(label: Array, *others: Array) -> Point:
-        r, stretch, blur = label, jnp.zeros(()), 0.0
+        r, stretch, blur = label, jnp.zeros(()), jnp.zeros(())
         if others and not is_coordinate:
             target, slope_on_line = parameter(label)
             r, error, slope = crossing(target, jnp.stack(others), label)

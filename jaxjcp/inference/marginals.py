@@ -18,14 +18,14 @@ from jaxjcp.numerics.placement import Tolerance
 
 
 class Points(NamedTuple):
-    """Where to evaluate. For quantiles, each value is a tail's probability, and `upper` its side."""
+    """Where to evaluate. For quantiles, a value is a tail's probability, and `upper` its side."""
 
     values: Array
     upper: Array
 
 
 class Tabulated(NamedTuple):
-    """A marginal's answers, and the log of the mass that it found, unless a shortcut vouches for it."""
+    """A marginal's answers, and the log of the mass that it found, if not on a shortcut."""
 
     answer: Answer
     log_mass: Estimate | None

@@ -1,12 +1,10 @@
 """The invariant mode (JMAP) and the ordinary one (MAP)."""
 
-from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxjcp.errors import Status

@@ -70,4 +70,6 @@ class MomentKernel(eqx.Module):
             return self.problem.family.chart.coordinates.unflatten(flat)
         shapes, structure = jax.tree.flatten(self.of.shapes)
         parts = jnp.split(flat, np.cumsum([shape.size for shape in shapes])[:-1])
-        return structure.unflatten(p.reshape(s.shape) for p, s in zip(parts, shapes, strict=True))
+        return jax.tree.unflatten(
+            structure, [p.reshape(s.shape) for p, s in zip(parts, shapes, strict=True)]
+        )

@@ -144,7 +144,12 @@ class Batch(NamedTuple):
             inputs = self._expand((self.state, start), shape)
             fixed = entry if shortcut else None
             kernel = MarginalKernel(
-                self.problem, self.rtol, np.int32(entry), np.int32(count), fixed, question
+                self.problem,
+                self.rtol,
+                jax.device_put(np.int32(entry)),
+                jax.device_put(np.int32(count)),
+                fixed,
+                question,
             )
             answer, log_mass = map_elements(
                 kernel, (*inputs, Points(*padded)), shape, min(lanes, _MARGINAL_LANES)
@@ -154,7 +159,7 @@ class Batch(NamedTuple):
             return Tabulated(answer, log_mass)
 
         tasks = [partial(marginal, entry) for entry in points]
-        # A shortcut compiles a program for each entry. Otherwise they share one, so compile it once.
+        # A shortcut compiles a program per entry. Otherwise they share one, to compile once.
         answers = concurrently(tasks) if shortcut else [task() for task in tasks]
         return dict(zip(points, answers, strict=True))
 

@@ -302,5 +302,5 @@ class Coordinates:
 
 
 def ordinary_point(dimension: int) -> np.ndarray:
-    """Unconstrained coordinates near zero, but off it and off the diagonal, where formulas break."""
+    """Unconstrained coordinates near zero, but off it and the diagonal, where formulas break."""
     return 0.1 + 0.3 * (0.618034 * np.arange(dimension) % 1)

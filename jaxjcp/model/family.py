@@ -48,7 +48,7 @@ def _domain(domain: Constraint | Sequence[Constraint], dimension: int | None) ->
         if not domain or dimension not in (None, len(domain)):
             raise ValueError(f"domain has {len(domain)} constraints for dimension={dimension}.")
         return Coordinates.vector("theta", domain)
-    if dimension is None and getattr(domain, "event_dim", 0):
+    if dimension is None and getattr(domain, "event_dim", 0) > 0:
         raise ValueError(f"With the vector constraint {domain}, pass dimension= too.")
     coordinates = Coordinates.named({"theta": domain}, {"theta": (dimension or 1,)})
     if coordinates.dimension < coordinates.size:
@@ -163,7 +163,7 @@ class ExponentialFamily(eqx.Module):
         return self.map_params(_log_prob, params, x)
 
     def map_params(self, fn: Callable[..., Any], params: Any, x: Any = None) -> Any:
-        """Apply `fn(family, flat parameters, theta, x)` over a batch, refusing what is out of range."""
+        """Apply `fn(family, flat, theta, x)` over a batch, refusing parameters out of range."""
         shapes = {}
         if x is not None:
             x, shapes["x"] = self.observations.read(x)
@@ -206,7 +206,10 @@ class ExponentialFamily(eqx.Module):
         """The parameterizations on offer."""
         means = Coordinates.named({"mean": constraints.real}, {"mean": (self.dimension,)})
         natural = DeclaredChart(
-            self.space.domain, Partial(_theta_of), Partial(_as_theta), "natural"
+            self.space.domain,
+            forward=Partial(_theta_of),
+            backward=Partial(_as_theta),
+            name="natural",
         )
         return {"natural": natural, "mean": MeanChart(means)}
 

@@ -17,7 +17,7 @@ def require_float64() -> None:
 
 
 def as_floats(values: Any, name: str) -> Any:
-    """A float64 array: NumPy's, unless the values are traced. Masked and missing entries are NaN."""
+    """A float64 array: NumPy's, unless it is traced. Masked and missing entries are NaN."""
     require_float64()
     if isinstance(values, jax.core.Tracer):
         return jnp.asarray(values, float)

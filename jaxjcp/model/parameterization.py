@@ -142,7 +142,7 @@ class DeclaredChart(Chart):
                 raise ValueError(
                     f"from_natural must give {coordinates.abstract}, but gives {backward.shapes}."
                 )
-        return DeclaredChart(coordinates, forward, backward, None)
+        return DeclaredChart(coordinates, forward=forward, backward=backward, name=None)
 
     def grid(self, space: NaturalSpace) -> Coordinates:
         return self.coordinates
@@ -195,7 +195,9 @@ class DeclaredChart(Chart):
             return tried + 1, jnp.where(better, u, best), jnp.where(better, -ascent.value, lowest)
 
         _, u, lowest = jax.lax.while_loop(
-            lambda s: (s[0] < len(starts)) & (s[2] > 1e-20), attempt, (0, starts[0], jnp.inf)
+            lambda s: (s[0] < len(starts)) & (s[2] > 1e-20),
+            attempt,
+            (0, starts[0], jnp.float64(jnp.inf)),
         )
         return u, lowest <= 1e-20
 

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -33,7 +33,7 @@ def array_module(*trees: Any) -> Any:
     return jnp if is_traced(*trees) else np
 
 
-def concurrently(tasks: list[Callable[[], Any]]) -> list[Any]:
+def concurrently(tasks: Sequence[Callable[[], Any]]) -> list[Any]:
     """The tasks' results. XLA releases the interpreter while it compiles and runs."""
     if len(tasks) < 2 or is_traced():
         return [task() for task in tasks]
@@ -66,7 +66,11 @@ def reversible(fn: Callable[..., Any]) -> Callable[..., Any]:
 
             def moved(*values: Array) -> Any:
                 changed = dict(zip(moving, values, strict=True))
-                return fn(*structure.unflatten(changed.get(i, x) for i, x in enumerate(leaves)))
+                return fn(
+                    *jax.tree.unflatten(
+                        structure, [changed.get(i, x) for i, x in enumerate(leaves)]
+                    )
+                )
 
             def along(unit: Array) -> tuple[Any, Any]:
                 at = [leaves[i] for i in moving]

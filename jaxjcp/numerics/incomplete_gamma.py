@@ -16,6 +16,8 @@ from jaxjcp.numerics.special import log1p_deficit, polynomial, stirling_error
 _TERMS = 26
 _LARGE_SHAPE = 12.0
 
+_Sum = tuple[Array, Array, Array, Array]
+
 
 @cache
 def _temme_coefficients() -> list[float]:
@@ -56,7 +58,7 @@ def _tail_by_fraction(a: Array, x: Array, density: Array, upper: Array) -> Array
     """The lower tail's power series below a + 1, and Legendre's continued fraction above."""
     below = x < a + 1
 
-    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def step(state: _Sum) -> _Sum:
         n, total, term, ratio = state
         # Steed's form of the fraction is a sum too, so one loop serves both.
         numerator = n * (a - n)

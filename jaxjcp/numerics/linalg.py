@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxjcp.numerics.special import log
 
@@ -36,9 +37,9 @@ def inverse(matrix: Array) -> Array:
     return sum((jnp.outer(row, row) for row in rows), jnp.zeros((size, size)))
 
 
-def times(matrix: Array, vector: Array) -> Array:
+def times(matrix: ArrayLike, vector: Array) -> Array:
     """`matrix @ vector`, in a form that fuses with its neighbours."""
-    return jnp.sum(matrix * vector, axis=-1)
+    return jnp.sum(vector * matrix, axis=-1)
 
 
 def half_log_det(matrix: Matrix) -> tuple[Array, Array]:

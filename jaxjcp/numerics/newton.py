@@ -14,7 +14,7 @@ _MOST_STEPS = 1000
 
 
 class Local(NamedTuple):
-    """A function near a point: `curvature` is minus its Hessian. The value is NaN off its domain."""
+    """A function near a point: `curvature` is minus its Hessian. Off its domain it is NaN."""
 
     value: Array
     value_rounding: Array
@@ -35,7 +35,7 @@ class Ascent(NamedTuple):
 
 
 def ascend(fn: Callable[[Array], Local], start: Array) -> Ascent:
-    """Climb until the gradient is lost in rounding. The last step is left for the caller to take."""
+    """Climb until the gradient is lost in rounding. The last step is left to the caller."""
 
     def attempt(state: tuple[Ascent, Array, Array]) -> tuple[Ascent, Array, Array]:
         best, length, steps = state

@@ -9,8 +9,8 @@ from jax import Array
 from numpy.polynomial import chebyshev
 
 from jaxjcp.numerics.linalg import times
-from jaxjcp.numerics.roots import solve_increasing
 from jaxjcp.numerics.placement import NODES, Placement, Tolerance
+from jaxjcp.numerics.roots import solve_increasing
 from jaxjcp.numerics.terms import EPS, Terms
 
 _CAPACITY = 40
@@ -35,7 +35,7 @@ class Panels(NamedTuple):
     `exp(placement.log_total)`.
     """
 
-    count: Array
+    laid: Array
     start: Array
     width: Array
     ends: Array
@@ -66,21 +66,21 @@ class Panels(NamedTuple):
         inherited = times(_WEIGHTS, weights * terms.error[0] + 32 * EPS * values)
         truncation = 2 * jnp.abs(series[-4:]).sum()
         allowed = jnp.maximum(0.1 * tolerance.rtol * tolerance.share, inherited)
-        narrowest = (1 - self.start) / (_CAPACITY - self.count) ** 2
+        narrowest = (1 - self.start) / (_CAPACITY - self.laid) ** 2
         keep = ~(truncation > allowed) | (self.width <= narrowest)
 
         start = jnp.where(keep, self.start + self.width, self.start)
-        count = self.count + keep
+        count = self.laid + keep
         width = self.width * jnp.where(keep, jnp.where(truncation < 0.01 * allowed, 1.5, 1.0), 0.5)
         width = jnp.clip(width, (1 - start) / (_CAPACITY - count) ** 2, 1 - start)
         put = jax.lax.dynamic_update_index_in_dim
         return Panels(
-            count=count,
+            laid=count,
             start=start,
             width=width,
-            ends=put(self.ends, start, self.count, 0),
-            series=put(self.series, series, self.count, 0),
-            errors=put(self.errors, truncation + inherited, self.count, 0),
+            ends=put(self.ends, start, self.laid, 0),
+            series=put(self.series, series, self.laid, 0),
+            errors=put(self.errors, truncation + inherited, self.laid, 0),
             done=(start > 1 - 1e-12) | (count == _CAPACITY),
         )
 
@@ -98,7 +98,7 @@ class Table(NamedTuple):
     @property
     def log_mass(self) -> tuple[Array, Array]:
         """The log of the density's integral."""
-        error = self._error(self.panels.count, jnp.zeros(()), jnp.array(False))
+        error = self._error(self.panels.laid, jnp.zeros(()), jnp.array(False))
         return self.placement.log_total[0] + jnp.log(self._masses.sum()), error
 
     def _span(self, panel: Array) -> tuple[Array, Array]:
@@ -119,7 +119,7 @@ class Table(NamedTuple):
         lower, upper = self.placement.limits
         t = jnp.clip(jnp.arcsinh((x - self.placement.centre) / self.placement.scale), lower, upper)
         passed = jnp.sum(self.panels.ends < (t - lower) / (upper - lower))
-        panel = jnp.minimum(passed, self.panels.count - 1)
+        panel = jnp.minimum(passed, self.panels.laid - 1)
         middle, half = self._span(panel)
         before = jnp.where(jnp.arange(_CAPACITY) < panel, self._masses, 0.0).sum()
         mass = before + _chebyshev(self.panels.series[panel], (t - middle) / half)
@@ -134,7 +134,7 @@ class Table(NamedTuple):
         outward = jnp.where(upper, index[None] > index[:, None], index[None] < index[:, None])
         outer = times(outward, masses)
         passed = jnp.sum(jnp.where(upper, outer >= wanted, outer + masses < wanted))
-        panel = jnp.minimum(passed, self.panels.count - 1)
+        panel = jnp.minimum(passed, self.panels.laid - 1)
         target = jnp.where(upper, masses[panel] + outer[panel] - wanted, wanted - outer[panel])
         series = self.panels.series[panel]
         error = self._error(panel, probability, upper) * masses.sum()

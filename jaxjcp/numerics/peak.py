@@ -14,7 +14,7 @@ from jaxjcp.numerics.terms import over_lanes
 class Peak(NamedTuple):
     """What the highest probe and its neighbours say."""
 
-    index: Array
+    probe: Array
     offset: Array
     scale: Array
     gap: Array
@@ -62,7 +62,7 @@ def find_peak(probes: Probes, size: Array, noise: Array) -> Peak:
     sampled = jnp.where(jnp.isfinite(distance), jnp.fmin(width, distance), probes.scale)
 
     return Peak(
-        index=best,
+        probe=best,
         offset=at + jnp.where(jnp.isfinite(shift), shift, 0.0),
         scale=jnp.where(resolved, sampled, jnp.where(jnp.isfinite(zoomed), zoomed, probes.scale)),
         gap=jnp.maximum(-left, right),
@@ -80,5 +80,5 @@ def rival_height(probes: Probes, peak: Peak, trusted: Array) -> Array:
     size = jnp.where(trusted, probes.terms.log[0], jnp.nan)
     bump = size[1:-1] - jnp.maximum(size[:-2], size[2:])
     hidden = bump > 3 + 10 * probes.terms.error[0, 1:-1]
-    hidden &= over_lanes(range(1, NODES - 1), peak.index) != peak.index
+    hidden &= over_lanes(range(1, NODES - 1), peak.probe) != peak.probe
     return jnp.where(hidden, size[1:-1] + 3 * bump, -jnp.inf).max(axis=0)

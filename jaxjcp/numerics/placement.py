@@ -55,7 +55,7 @@ def stretched(scale: Array, t: Array) -> tuple[Array, Array]:
 class Placement(NamedTuple):
     """Nodes at x = centre + scale sinh(t), for t within `limits`.
 
-    `log_total` is the rough size of each integral, and `log_error` bounds what the window leaves out.
+    `log_total` is each integral's rough size, and `log_error` bounds what the window leaves out.
     """
 
     centre: Array
@@ -88,7 +88,8 @@ def probe_nodes(scale: Array, reach: Array) -> tuple[Array, Array]:
     share = (_RANKS + 0.5) / (SIDE - 0.5)
     hurry = np.clip((share - 0.35) / 0.52, 0, 1)
     sign = np.where(_IS_LEFT, -1.0, 1.0)
-    span = jnp.where(over_lanes(_IS_LEFT, scale), *arcsinh(reach / scale))
+    left, right = arcsinh(reach / scale)
+    span = jnp.where(over_lanes(_IS_LEFT, scale), left, right)
     even = jnp.minimum(span, 8.0)
     t = even * over_lanes(sign * share, scale)
     t += (span - even) * over_lanes(sign * hurry**2 * (3 - 2 * hurry), scale)
@@ -154,7 +155,7 @@ class Probes(NamedTuple):
         return self.at(self.terms.log, rank) + log(self.at(self.terms.envelope, rank))
 
     def masses(self, count: Array) -> tuple[Array, Array]:
-        """A unit for each term, as a log, and in that unit the weights of the first `count` probes."""
+        """The log of a unit for each term, and the weights in it of the first `count` probes."""
         counted = jnp.where(self.first(count[: len(self.terms.log)]), self.terms.log, -jnp.inf)
         unit = counted.max(axis=1)
         unit = jax.lax.stop_gradient(jnp.where(jnp.isfinite(unit), unit, 0.0))
@@ -173,7 +174,7 @@ class Probes(NamedTuple):
         beyond = weights * self.terms.envelope * jnp.abs(self.offsets)
         matters = beyond > jnp.exp(log_cut - unit)[:, None]
         last = self.by_side(jnp.where(matters & self.first(count), self.ranks, 0)).max(axis=2)
-        ranks = last[:, None] + over_lanes(np.int32([[-1], [0], [1]]), self.scale)
+        ranks = last[:, None] + over_lanes(np.array([[-1], [0], [1]], np.int32), self.scale)
         distances = self.distance(ranks)
         excess = self.at(self.terms.log, ranks) - log_cut[:, None, None]
         excess += log(self.at(self.terms.envelope, ranks) * distances)

@@ -19,7 +19,7 @@ from jaxjcp.numerics.placement import (
     probe_nodes,
     stretched,
 )
-from jaxjcp.numerics.survey import Survey
+from jaxjcp.numerics.survey import Search, Survey
 from jaxjcp.numerics.terms import Point, Terms, evaluate, over_lanes
 from jaxjcp.numerics.trapezoid import Trapezoid
 
@@ -83,9 +83,9 @@ def _run_surveyed(
         guess = jnp.full_like(log_floor, -jnp.inf)
         return _integral(*_run_surveyed(fn, frame, [*outer, x], rule, guess, inner))
 
-    def step(state: tuple[Survey, Rule]) -> tuple[Survey, Rule]:
-        survey, rule = state
-        search, placement = survey.search, survey.placement
+    def step(survey: Survey, rule: Rule) -> tuple[Survey, Rule]:
+        search: Search = survey.search
+        placement: Placement = survey.placement
         for_rule = (placement.centre, placement.scale, *rule.nodes(placement))
         for_survey = (search.centre, search.scale, *probe_nodes(search.scale, search.reach))
         centre, scale, t, length = jax.lax.stop_gradient(select(survey.done, for_rule, for_survey))
@@ -118,7 +118,7 @@ def _run_surveyed(
 
     survey = Survey.start(*frame.line(outer), log_guess)
     start = varying_like((survey, rule), survey.search.centre + tolerance.log_floor)
-    return repeat_while(lambda s: ~s[0].done | integrating(*s), step, start)
+    return repeat_while(lambda s: ~s[0].done | integrating(*s), lambda s: step(*s), start)
 
 
 def _integral(survey: Survey, rule: Trapezoid) -> Terms:

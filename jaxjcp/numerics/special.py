@@ -3,9 +3,10 @@
 The hot ones end in a division: XLA stores a quotient, but recomputes a sum for each of its users.
 """
 
+import math
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
-import math
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +17,7 @@ _SHIFT = 8
 """Smaller arguments are raised by this much, to where Stirling's series is exact in float64."""
 
 
-def polynomial(coefficients: list[float] | list[Array], x: Array) -> Array:
+def polynomial(coefficients: Sequence[float | Array], x: Array) -> Array:
     """The sum of coefficients[k] x^k, by Horner's rule."""
     total = jnp.asarray(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):

@@ -79,7 +79,7 @@ class Survey(NamedTuple):
         candidate = probes.first(count)[0] | stranded & finite
         peak = find_peak(probes, jnp.where(candidate, size, jnp.nan), noise)
 
-        at_peak = probes.size_near(peak.index) + log(peak.gap)
+        at_peak = probes.size_near(peak.probe) + log(peak.gap)
         clearance = jnp.min(tolerance.log_floor - at_peak, axis=0)
         negligible = peak.interior & (peak.headroom < tolerance.slack * (clearance - MARGIN))
         centred = (jnp.abs(peak.offset) < 3 * peak.scale) & (peak.scale < 20 * search.scale)
@@ -170,7 +170,7 @@ def _sound(probes: Probes, tolerance: Tolerance) -> Array:
 def _follow_tails(
     search: Search, probes: Probes, reading: Reading, count: Array, log_cut: Array
 ) -> tuple[Search, Array]:
-    """Follow a tail that is not settled further out, or up to its wall. Also says if there is one."""
+    """The search that follows unsettled tails outward or to their walls, and if there are any."""
     walled = count < SIDE
     unsettled = (reading.flags != 0) | (reading.log_error > log_cut[:, None])
     is_open = (unsettled | reading.flattening & walled) & (count > 0)

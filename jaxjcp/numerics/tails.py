@@ -57,7 +57,7 @@ class Reading(NamedTuple):
 def read_tails(probes: Probes, count: Array, centre: Array) -> Reading:
     """Judge each tail from the last three of its `count` trusted probes."""
     terms, scale = probes.terms, probes.scale
-    ranks = count[:, None] - over_lanes(np.int32([[1], [2], [3]]), scale)
+    ranks = count[:, None] - over_lanes(np.array([[1], [2], [3]], np.int32), scale)
     far, mid, near = jnp.unstack(probes.distance(ranks), axis=1)
     sizes, envelopes = probes.size(ranks), probes.at(terms.envelope, ranks)
     at_far, at_mid, at_near = jnp.unstack(sizes, axis=1)

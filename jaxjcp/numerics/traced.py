@@ -62,19 +62,25 @@ def _is_logaddexp(equation: JaxprEqn) -> bool:
     if equation.primitive is not primitives.custom_jvp_call_p or len(equation.invars) != 2:
         return False
     body = equation.params["call_jaxpr"]
-    return str(body).endswith(str(jax.make_jaxpr(jnp.logaddexp.__wrapped__)(*body.in_avals)))
+    if len({aval.shape for aval in body.in_avals if aval.size > 1}) > 1:
+        return False
+    known = jax.make_jaxpr(jnp.logaddexp)(*body.in_avals).eqns[-1]
+    return str(body) == str(known.params.get("call_jaxpr"))
 
 
 def _improved(jaxpr: Jaxpr) -> Jaxpr:
-    """The same program with a faster `log` and `gammaln`, and a `logaddexp` whose Hessian keeps its digits."""
+    """The same program with a faster `log` and `gammaln`, and a `logaddexp` of stable Hessian."""
+    faster: dict[Any, Callable[..., Array]] = {
+        primitives.log_p: special.log,
+        primitives.lgamma_p: special.gammaln,
+    }
 
     def improve(equation: JaxprEqn) -> JaxprEqn:
-        if equation.primitive is primitives.lgamma_p and equation.outvars[0].aval.dtype == float:
-            return _call_of(special.gammaln, equation)
-        if equation.primitive is primitives.log_p and equation.outvars[0].aval.dtype == float:
-            return _call_of(special.log, equation)
-        if _is_logaddexp(equation):
-            return _call_of(jax.jit(special.logaddexp), equation)
+        if all(getattr(v.aval, "dtype", None) == np.float64 for v in equation.invars):
+            if equation.primitive in faster:
+                return _call_of(faster[equation.primitive], equation)
+            if _is_logaddexp(equation):
+                return _call_of(jax.jit(special.logaddexp), equation)
         if equation.primitive is primitives.jit_p:
             inner = equation.params["jaxpr"]
             inner = inner.replace(jaxpr=_improved(inner.jaxpr))

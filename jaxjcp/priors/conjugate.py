@@ -71,9 +71,7 @@ class ConjugatePrior(eqx.Module):
     def __getitem__(self, index: Any) -> Self:
         """Select from the batch."""
         places = np.arange(math.prod(self.batch_shape)).reshape(self.batch_shape)
-        chosen = (
-            jnp.asarray(places)[index] if is_traced(index) and not _static(index) else places[index]
-        )
+        chosen = jnp.asarray(places)[index] if not _is_concrete(index) else places[index]
         axes = len(self.batch_shape)
         return self._with(
             jax.tree.map(lambda x: x.reshape(places.size, *x.shape[axes:])[chosen], self.state)
@@ -181,7 +179,7 @@ class ConjugatePrior(eqx.Module):
         return self._ordered(deliver(batch, batch.mode(False), "MAP", is_mode=True))
 
     def mean(self, of: Function | None = None, *, rtol: float = RTOL) -> Any:
-        """Each parameter's mean, or the mean of a function of `params`. A divergent one is `inf`."""
+        """Each parameter's mean, or that of a function of `params`. A divergent one is `inf`."""
         batch = self._batch(rtol)
         value = deliver(batch, batch.moments("mean", self._traced(of)).mean, "mean")
         return self._ordered(value) if of is None else value
@@ -193,7 +191,7 @@ class ConjugatePrior(eqx.Module):
         return self._ordered(value) if of is None else value
 
     def covariance(self, *, rtol: float = RTOL) -> Array:
-        """The covariance matrix, in the order of `family.names`. It is NaN beside an infinite mean."""
+        """The covariance matrix, in the order of `family.names`; NaN beside an infinite mean."""
         batch, coordinates = self._batch(rtol), self.family.chart.coordinates
         free = coordinates.free_entries
         answer = batch.moments("covariance").second.map(lambda x: x[..., free, :][..., free])
@@ -279,7 +277,7 @@ class ConjugatePrior(eqx.Module):
         return self._ordered(deliver(batch, answer, question))
 
 
-def _static(index: Any) -> bool:
+def _is_concrete(index: Any) -> bool:
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(index))
 
 

@@ -59,7 +59,7 @@ def _failure(batch: Batch, status: Status, error: float, question: str) -> Excep
         )
     if status == Status.UNDECIDED:
         return NumericalError(
-            f"The {question} is undecided: as far as float64 reaches, the tails do not tell whether "
+            f"The {question} is undecided: as far as float64 reaches, the tails do not tell if "
             "the integral is finite. The data may be tied or nearly so, or the log-partition may "
             "lose its digits or its convexity there. Add data, use a built-in family or a stabler "
             "formula, or start from a proper prior such as JCP.centered."

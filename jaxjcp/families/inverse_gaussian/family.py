@@ -135,7 +135,9 @@ class InverseGaussian(ExponentialFamily):
         for name, names in (_NAMES_GIVEN_LAM if fixed else _NAMES).items():
             coordinates = Coordinates.named(dict.fromkeys(names, constraints.positive), {})
             backward = Partial(_from_natural, fixed, coordinates)
-            charts[name] = DeclaredChart(coordinates, Partial(_to_natural, fixed), backward, name)
+            charts[name] = DeclaredChart(
+                coordinates, forward=Partial(_to_natural, fixed), backward=backward, name=name
+            )
         return charts
 
     def log_density(self, theta: Array, x: Array) -> Array:

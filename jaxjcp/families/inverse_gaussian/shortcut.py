@@ -51,7 +51,7 @@ class BothUnknown(Shortcut):
     """ψ has density ∝ ψ^(-1/2) Q^(-s), and given ψ, λ is gamma with shape s and rate Q/2.
 
     Here s = (β + 1)/2 and Q = α₁ψ² - 2βψ + α₂. Relative to the mode,
-    Q = `constant` + `linear` e^u + `square` e^(2u), which is 1 + y/(2s) + `square` y² in y = e^u - 1.
+    Q = `constant` + `linear` e^u + `square` e^(2u), or 1 + y/(2s) + `square` y² in y = e^u - 1.
     """
 
     quantities: tuple[Quantity, ...] = eqx.field(static=True)

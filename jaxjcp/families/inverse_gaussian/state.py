@@ -25,7 +25,7 @@ class CentredSums(State):
 
     Δ merges as a sum of terms that are not negative. One is the squared difference of the two
     means α₁/β, each held as a `reference` observation and the `excess` α₁ - β × reference. Tied
-    data therefore give exactly zero. `doubt` bounds the error in Δ/α₁ from totals rounded elsewhere.
+    data therefore give exactly zero. `doubt` bounds the error in Δ/α₁ of totals rounded elsewhere.
     """
 
     alpha: Array
