@@ -71,7 +71,7 @@ def generic_moments(
         tail = _combined(integrals.tail, lessons.tail)
         status = jnp.where(settled, known, _propriety(tail[0], state.is_tied))
         # An order that found more mass than this one has seen another mode.
-        complete = sound & refine & (integrals.log[0] > lessons.log_mass - 0.3)
+        complete = sound & refine & start.alone & (integrals.log[0] > lessons.log_mass - 0.3)
         error = jnp.where(complete, integrals.error, jnp.inf)
         moments = products.moments(
             integrals._replace(tail=tail, error=error),

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxjcp.errors import Status
 from jaxjcp.inference.problem import Answer, Problem, code, judged
-from jaxjcp.inference.start import Start, default_frame
+from jaxjcp.inference.start import Start
 from jaxjcp.model import measures
 from jaxjcp.model.state import State
 from jaxjcp.numerics.derivatives import jacobian
@@ -45,10 +45,10 @@ class ModeKernel(eqx.Module):
         return objective
 
     def __call__(self, element: tuple[State, Start | None]) -> Answer:
-        """Without a start, the optimizer begins knowing nothing."""
+        """Only a closed form needs no start."""
         state, start = element
         invalid = code(~state.is_valid, Status.INVALID)
-        if self.method == "closed form":
+        if start is None:
             flat = self.problem.family.shortcut(state).jmap()
             status = jnp.maximum(invalid, code(jnp.isnan(flat), Status.NO_MODE))
             answer = judged(flat, jnp.zeros_like(flat), self.rtol, status)
@@ -56,14 +56,15 @@ class ModeKernel(eqx.Module):
             answer = self._searched(state, start, invalid)
         return answer.map(self.problem.family.chart.coordinates.unflatten)
 
-    def _searched(self, state: State, start: Start | None, invalid: Array) -> Answer:
+    def _searched(self, state: State, start: Start, invalid: Array) -> Answer:
         problem = self.problem
         frozen = jax.lax.stop_gradient(self)._objective(jax.lax.stop_gradient(state))
-        frame = default_frame(problem.grid.dimension) if start is None else start.frame
-        u = start.top if start is not None and self.method == "newton" else climb(frozen, frame)
+        frame = start.frame
+        u = start.top if self.method == "newton" else climb(frozen, frame)
         # A climb without end stops where float64 does, so growth is looked for from its start too.
         rays = jax.vmap(lambda origin: read_rays(frozen, origin))(jnp.stack([u, frame.centre]))
-        level = rays.level[0]
+        # Where Newton's method found a top, a ray that looks level is only falling slowly.
+        level = rays.level[0] & ~(jnp.isfinite(start.log_guess) & (self.method == "newton"))
         no_mode = rays.unbounded.any() | level.all(axis=1).any()
         on_boundary = level.any(axis=1)
 

@@ -124,4 +124,6 @@ class Problem(eqx.Module):
         measure, more = self.measure.log_density(
             self.family, self.theta(u), jacobian(self.theta, u)
         )
-        return kernel + measure, rounding + more
+        # Close to a bound such as 1, the tail's continuation is better than its rounded values.
+        blurred = self.grid.rounding(self.grid.constrain(u)) > 1e-5
+        return jnp.where(blurred, jnp.nan, kernel + measure), rounding + more

@@ -107,7 +107,7 @@ class Batch(NamedTuple):
         chosen: Method = method or "gradient"
         if method is None and invariant and not self.problem.family.is_curved:
             chosen = "closed form" if self.problem.has_shortcut else "newton"
-        start = None if chosen == "closed form" or method == "gradient" else self._start()
+        start = None if chosen == "closed form" else self._start()
         kernel = ModeKernel(self.problem, self.rtol, invariant, chosen)
         lanes = {"closed form": POINT_LANES, "newton": _SEARCH_LANES, "gradient": 16}[chosen]
         return map_elements(kernel, (self.state, start), self.shape, lanes)
@@ -160,7 +160,7 @@ class Batch(NamedTuple):
 
         tasks = [partial(marginal, entry) for entry in points]
         # A shortcut compiles a program per entry. Otherwise they share one, to compile once.
-        answers = concurrently(tasks) if shortcut else [task() for task in tasks]
+        answers = concurrently(tasks, self, points) if shortcut else [task() for task in tasks]
         return dict(zip(points, answers, strict=True))
 
     def checked_marginals(

@@ -33,9 +33,9 @@ def array_module(*trees: Any) -> Any:
     return jnp if is_traced(*trees) else np
 
 
-def concurrently(tasks: Sequence[Callable[[], Any]]) -> list[Any]:
-    """The tasks' results. XLA releases the interpreter while it compiles and runs."""
-    if len(tasks) < 2 or is_traced():
+def concurrently(tasks: Sequence[Callable[[], Any]], *inputs: Any) -> list[Any]:
+    """The tasks' results, from threads unless their inputs are traced. XLA releases the GIL."""
+    if len(tasks) < 2 or is_traced(inputs):
         return [task() for task in tasks]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(pool.map(lambda task: task(), tasks))

@@ -28,9 +28,9 @@ class Ascent(NamedTuple):
 
     x: Array
     value: Array
+    rounding: Array
     step: Array
     decrement: Array
-    covariance: Array
     converged: Array
 
 
@@ -46,13 +46,15 @@ def ascend(fn: Callable[[Array], Local], start: Array) -> Ascent:
         decrement = jnp.sum(step * local.gradient)
         noise = jnp.sum(jnp.diag(covariance) * local.gradient_rounding**2)
         # Close to the top, values no longer tell points apart, but decrements do.
-        close = best.decrement < 1e4 * local.value_rounding
+        close = best.decrement < 1e4 * best.rounding
         gain = local.value - best.value > 0.1 * length * best.decrement
         better = jnp.where(close, decrement < best.decrement, gain) & jnp.isfinite(
             local.value + decrement
         )
         converged = decrement <= 1e4 * noise + 1e-40
-        best = select(better, Ascent(x, local.value, step, decrement, covariance, converged), best)
+        best = select(
+            better, Ascent(x, local.value, local.value_rounding, step, decrement, converged), best
+        )
         stalled = ~better & (close & (length < 0.3) | (steps == 0))
         length = jnp.where(better, jnp.minimum(4 * length, 1.0), length / 2)
         best = best._replace(converged=best.converged | stalled & close)
@@ -60,7 +62,7 @@ def ascend(fn: Callable[[Array], Local], start: Array) -> Ascent:
 
     size, lowest = len(start), jnp.float64(-jnp.inf)
     first = Ascent(
-        start, lowest, jnp.zeros(size), jnp.float64(1e300), jnp.eye(size), jnp.array(False)
+        start, lowest, jnp.zeros(()), jnp.zeros(size), jnp.float64(1e300), jnp.array(False)
     )
     return jax.lax.while_loop(
         lambda s: ~s[0].converged & (s[2] < _MOST_STEPS) & (s[1] > 1e-30),

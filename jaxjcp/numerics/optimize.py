@@ -14,9 +14,16 @@ from jaxjcp.numerics.rule import Frame
 Objective = Callable[[Array], tuple[Array, Array]]
 """Maps unconstrained coordinates to a value and its rounding error."""
 
-_STARTS = 8
 _MOST_STEPS = 300
 _RAY = np.array([1.0, 3, 8, 14, 20, 40, 80, 150, 300, 1e4, 1e8, 1e16, 1e32, 1e64])
+
+
+def fixed_starts(dimension: int) -> np.ndarray:
+    """Eight points around zero, in opposite pairs at distances from 1/2 to 5."""
+    directions = np.random.default_rng(0).normal(size=(4, dimension))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    half = directions * np.array([0.5, 1.0, 2.0, 5.0])[:, None]
+    return np.concatenate([half, -half])
 
 
 def climb(objective: Objective, frame: Frame) -> Array:
@@ -46,10 +53,7 @@ def climb(objective: Objective, frame: Frame) -> Array:
         z, _, _, _, gradient = jax.lax.while_loop(improving, step, (z, solver.init(z), 0, 1.0, z))
         return z, loss(z), jnp.max(jnp.abs(gradient) * (1 + jnp.abs(z)))
 
-    directions = np.random.default_rng(0).normal(size=(_STARTS // 2, len(frame.centre)))
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    half = directions * np.array([0.5, 1.0, 2.0, 5.0])[:, None]
-    ends, losses, slopes = jax.lax.map(descend, np.concatenate([0 * half[:1], half, -half]))
+    ends, losses, slopes = jax.lax.map(descend, fixed_starts(len(frame.centre)))
     # A start that slid towards a pole has the lowest loss, but has found nothing.
     stationary = slopes < 1e-2 * jnp.sqrt(1 + jnp.abs(losses))
     ranked = jnp.where(stationary | ~stationary.any(), losses, jnp.inf)
@@ -74,7 +78,7 @@ def read_rays(objective: Objective, origin: Array) -> Rays:
     points = origin + np.vstack([moves, np.zeros(size)]) * jnp.maximum(1, 1e-3 * jnp.abs(origin))
     values, roundings = jax.vmap(objective)(points)
     rise = (values[:-1] - values[-1]).reshape(size, 2, -1)
-    noise = 100 * (roundings[:-1] + roundings[-1]).reshape(rise.shape)
+    noise = 16 * (roundings[:-1] + roundings[-1]).reshape(rise.shape)
     usable = jnp.isfinite(rise) & (noise < 0.1 * (1 + jnp.abs(rise)))
     rank = np.arange(len(_RAY))
     count = jnp.where(usable, len(_RAY), rank).min(axis=-1, keepdims=True)

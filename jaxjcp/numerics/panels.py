@@ -65,7 +65,10 @@ class Panels(NamedTuple):
         series = times(_TO_INTEGRAL, values)
         inherited = times(_WEIGHTS, weights * terms.error[0] + 32 * EPS * values)
         truncation = 2 * jnp.abs(series[-4:]).sum()
-        allowed = jnp.maximum(0.1 * tolerance.rtol * tolerance.share, inherited)
+        # A limit at the panel's low end must not inherit the noise of its high end.
+        wanted = 0.1 * tolerance.rtol * jnp.maximum(tolerance.share, values.min())
+        even = values.max() < 30 * values.min()
+        allowed = jnp.maximum(wanted - inherited, jnp.where(even, inherited, 0.0))
         narrowest = (1 - self.start) / (_CAPACITY - self.laid) ** 2
         keep = ~(truncation > allowed) | (self.width <= narrowest)
 

@@ -71,7 +71,7 @@ def find_peak(probes: Probes, size: Array, noise: Array) -> Peak:
         resolved=resolved,
         interior=jnp.isfinite(steepest),
         rounding=rounding,
-        swamped=(rounding > 1e-3) & ~(steepest > 1e3 * rounding),
+        swamped=(rounding > 1e-3) & ~(top - jnp.fmin(near[1], near[3]) > 1e3 * rounding),
     )
 
 
@@ -81,4 +81,5 @@ def rival_height(probes: Probes, peak: Peak, trusted: Array) -> Array:
     bump = size[1:-1] - jnp.maximum(size[:-2], size[2:])
     hidden = bump > 3 + 10 * probes.terms.error[0, 1:-1]
     hidden &= over_lanes(range(1, NODES - 1), peak.probe) != peak.probe
-    return jnp.where(hidden, size[1:-1] + 3 * bump, -jnp.inf).max(axis=0)
+    # A steep bump is the foot of a peak that may rise much further.
+    return jnp.where(hidden, size[1:-1] + jnp.where(bump > 12, 30, 3) * bump, -jnp.inf).max(axis=0)

@@ -52,7 +52,7 @@ def solve_increasing(
         newton = search.root.x + move
         # Convergence is quadratic, so what remains after so small a step is far smaller.
         converged = jnp.abs(move) <= 1e-7 * scale + 1e-15 * jnp.abs(x)
-        converged |= (jnp.abs(value) < noise) & jnp.isfinite(move)
+        converged |= (jnp.abs(value) < jnp.minimum(noise, 1e-3)) & jnp.isfinite(move)
         bracketed = jnp.isfinite(high - low)
         safe = (newton > low) & (newton < high) & (jnp.abs(move) < radius)
         fallback = jnp.where(bracketed, (low + high) / 2, x + jnp.where(above, -radius, radius))

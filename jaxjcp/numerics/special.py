@@ -141,7 +141,7 @@ def logaddexp(a: Array, b: Array) -> Array:
 
 
 def product_difference(a: Array, b: Array, c: Array, d: Array) -> Array:
-    """ab - cd, accurate however nearly the products cancel (Dekker's splitting)."""
+    """ab - cd, to about 1e-23 of the products, and zero if they are equal (Dekker's splitting)."""
 
     def halves(x: Array) -> tuple[Array, Array]:
         # Rounding by bits, since the compiler would simplify the arithmetic way away.

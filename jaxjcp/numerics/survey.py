@@ -127,11 +127,15 @@ def _conclude(
     log_total = unit + log(envelope)
     log_cut = tolerance.capped(log_total).log_allowed(log_total) - MARGIN
     clearance = jnp.where(envelope > 0, tolerance.log_floor - log_total, jnp.inf).min(axis=0)
-    negligible = peak.interior & (peak.headroom + MARGIN < clearance)
+    diverges = has(reading.flags[0], Tail.DIVERGES).any(axis=0)
+    # A plateau wider than the reach looks negligible too.
+    goes_on = diverges | jnp.any((reading.flags[0] != 0) & (count[0] == SIDE), axis=0)
+    negligible = peak.interior & (peak.headroom + MARGIN < clearance) & ~goes_on
     further, follows = _follow_tails(search, probes, reading, count, log_cut)
 
     flags = reading.flags[:, 0] | reading.flags[:, 1] | _inner_divergence(probes)
-    flags |= flag(peak.swamped & ~negligible, Tail.RISES_INTO_NOISE)
+    flags = jnp.where(diverges & follows, Tail.UNCLEAR.value, flags)
+    flags = jnp.where(peak.swamped & ~negligible, Tail.RISES_INTO_NOISE.value, flags)
     rival = rival_height(probes, peak, probes.first(count[:1])[0])
     doubtful = ~found | (rival + log(peak.scale) > log_cut[0])
     flags = jnp.where(lost | doubtful & (flags == 0), Tail.UNCLEAR.value, flags)
@@ -191,12 +195,14 @@ def _inner_divergence(probes: Probes) -> Array:
     """Flags for probes that are themselves divergent integrals: by Tonelli, so is the whole.
 
     Far out, a peak may merely have left the range of float64, and a slope may be too small to
-    tell from none. So the density must diverge near the centre, and another term must grow on a
-    line where the density decays.
+    tell from none. So the density must diverge near the centre and at a height that matters, and
+    another term must grow on a line where the density decays.
     """
     tail = probes.terms.tail
     near = jnp.abs(probes.offsets) < jnp.maximum(20.0, 10 * probes.scale)
-    grows = has(tail, Tail.GROWS) & (near | (tail[0] == 0))
+    size = probes.terms.log[0]
+    matters = size > jnp.fmax(size[SIDE - 1], size[SIDE]) - 25
+    grows = has(tail, Tail.GROWS) & (near & matters | (tail[0] == 0))
     central = probes.ranks == 0
     return jax.lax.reduce(
         jnp.where(grows | central, tail, 0), jnp.int32(0), jax.lax.bitwise_or, (1,)

@@ -84,7 +84,7 @@ def read_tails(probes: Probes, count: Array, centre: Array) -> Reading:
     clean = rise > 1e11 * (roundings[:, 0] - roundings[:, 1])
     slow_power = (power < 1 + 1e-6) & (far > 1e30 * scale) & (far_noise < 1e-6)
     grows = rises & (steady | explodes) & clean | slow_power
-    flat = ~falls & ~rises & lasts & (doubt < 1e-6)
+    flat = ~falls & ~rises & lasts & (doubt * gap < 1e-5)
 
     sign = probes.at(terms.factor, count - 1) / envelopes[:, 0]
     flags = flag(grows, Tail.GROWS) | flag(flat, Tail.FLAT)

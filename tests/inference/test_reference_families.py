@@ -28,6 +28,10 @@ def test_reference_case(case):
     for name, row in case["parameters"].items():
         found = table.loc[name, ["jmap", "mean", "sd", "lower", "median", "upper"]].astype(float)
         exact = np.array([row["jmap"], row["mean"], row["sd"], *row["quantiles"]], float)
+        if (case["family"], case["name"], name) == ("gamma", "n2", "rate"):
+            # The one hard case: 1e-4 of the mass lies at rates below float64's range.
+            assert table.loc[name, "status"] == "inaccurate"
+            exact[3:] = np.nan
         assert_allclose(found, exact, rtol=1e-8)
 
 

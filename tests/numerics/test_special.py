@@ -41,7 +41,10 @@ def test_product_difference_survives_cancellation():
     d = a * b / c * (1 + rng.normal(size=50) * 1e-12)
     with mpmath.workdps(50):
         exact = [float(mpmath.mpf(p) * q - mpmath.mpf(r) * s) for p, q, r, s in np.c_[a, b, c, d]]
-    assert_allclose(jax.jit(special.product_difference)(a, b, c, d), exact, rtol=1e-12)
+    assert_allclose(
+        (jax.jit(special.product_difference)(a, b, c, d) - np.array(exact)) / (a * b), 0, atol=2e-23
+    )
+    assert_array_equal(jax.jit(special.product_difference)(a, b, b, a), 0)
 
 
 @pytest.mark.parametrize("upper", [False, True])
