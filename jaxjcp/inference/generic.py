@@ -19,7 +19,7 @@ from jaxjcp.inference.start import Start
 from jaxjcp.model.state import State
 from jaxjcp.numerics.control import select
 from jaxjcp.numerics.rule import integrate
-from jaxjcp.numerics.terms import EPS, Point, Tail, has
+from jaxjcp.numerics.terms import EPS, Point, Tail, flag, has
 
 
 class _Lessons(NamedTuple):
@@ -69,10 +69,15 @@ def generic_moments(
         integrals = integrate(integrand, frame, lessons.log_sizes, lessons.rtol, refine)
         sound = (integrals.tail == 0) & (integrals.tail[0] == 0)
         tail = _combined(integrals.tail, lessons.tail)
-        status = jnp.where(settled, known, _propriety(tail[0], state.is_tied))
         # An order that found more mass than this one has seen another mode.
         complete = sound & refine & start.alone & (integrals.log[0] > lessons.log_mass - 0.3)
         error = jnp.where(complete, integrals.error, jnp.inf)
+        # An integral that is not even roughly known may hide a pole.
+        rough = Tail.UNCLEAR.value | lessons.tail[0] & Tail.RISES_INTO_NOISE.value
+        tail = tail.at[0].set(tail[0] | jnp.where(refine & ~(error[0] < 1e-3), rough, 0))
+        status = jnp.where(
+            settled, known, _propriety(tail[0] | flag(~refine, Tail.UNCLEAR), state.is_tied)
+        )
         moments = products.moments(
             integrals._replace(tail=tail, error=error),
             status,

@@ -101,7 +101,7 @@ class Table(NamedTuple):
     @property
     def log_mass(self) -> tuple[Array, Array]:
         """The log of the density's integral."""
-        error = self._error(self.panels.laid, jnp.zeros(()), jnp.array(False))
+        error = self._error(jnp.int32(-1), jnp.ones(()), jnp.array(False))
         return self.placement.log_total[0] + jnp.log(self._masses.sum()), error
 
     def _span(self, panel: Array) -> tuple[Array, Array]:
@@ -114,8 +114,9 @@ class Table(NamedTuple):
     def _error(self, panel: Array, probability: Array, upper: Array) -> Array:
         index, errors = jnp.arange(_CAPACITY), self.panels.errors
         within = jnp.where(jnp.where(upper, index >= panel, index <= panel), errors, 0.0).sum()
-        outside = jnp.exp(self.placement.log_error[0] - self.placement.log_total[0])
-        return (within + outside + probability * errors.sum()) / self._masses.sum()
+        left, right = self.placement.outside[0]
+        overall = errors.sum() + left + right
+        return (within + jnp.where(upper, right, left) + probability * overall) / self._masses.sum()
 
     def cdf(self, x: Array) -> tuple[Array, Array]:
         """P(X <= x)."""

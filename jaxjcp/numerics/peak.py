@@ -46,7 +46,7 @@ def find_peak(probes: Probes, size: Array, noise: Array) -> Peak:
     left_slope, right_slope = (near[1] - top) / left, (near[3] - top) / right
     curvature = 2 * (left_slope - right_slope) / (right - left)
     shift = jnp.clip(left_slope / curvature + left / 2, left / 2, right / 2)
-    width = jax.lax.rsqrt(curvature)
+    width = jax.lax.rsqrt(jnp.abs(curvature))
     steepest = jnp.maximum(top - near[1], top - near[3])
     resolved = steepest < 4
 

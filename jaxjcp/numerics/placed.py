@@ -13,6 +13,7 @@ from jax import Array
 from jaxjcp.numerics.panels import Panels, Table
 from jaxjcp.numerics.placement import (
     MARGIN,
+    NODES,
     SIDE,
     Placement,
     Probes,
@@ -51,9 +52,9 @@ def bracket(
     probes = Probes(Point([0 * t], [greatest]).terms(), offsets, widths, scale)
     log_cut = jnp.log(tolerance.rtol * tolerance.share)[None] - MARGIN
     extent = probes.window(jnp.zeros(1), jnp.ones(()), jnp.full((1, 2), SIDE), log_cut)[0]
-    at_reach = log(jnp.maximum(greatest[0] * reach[0], greatest[-1] * reach[1]))
+    at_reach = log(greatest[:: NODES - 1] * reach)
     log_total = jnp.stack(totals)
-    log_error = log_total + jnp.maximum(log_cut, at_reach)
+    log_error = log_total[:, None] + jnp.maximum(log_cut, at_reach)
     return Placement.covering(jnp.zeros(()), scale, extent, log_total, log_error)
 
 

@@ -55,7 +55,7 @@ def stretched(scale: Array, t: Array) -> tuple[Array, Array]:
 class Placement(NamedTuple):
     """Nodes at x = centre + scale sinh(t), for t within `limits`.
 
-    `log_total` is each integral's rough size, and `log_error` bounds what the window leaves out.
+    `log_total` is each integral's rough size, and `log_error` bounds what each side leaves out.
     """
 
     centre: Array
@@ -72,6 +72,11 @@ class Placement(NamedTuple):
         # Stretching from two scales on keeps a normal peak near its best, which is even spacing.
         limits = over_lanes([-1.0, 1.0], scale) * arcsinh(extent / (2 * scale))
         return jax.lax.stop_gradient(Placement(centre, 2 * scale, limits, log_total, log_error))
+
+    @property
+    def outside(self) -> Array:
+        """What the window leaves out on each side, in units of `exp(log_total)`."""
+        return jnp.exp(self.log_error - self.log_total[:, None])
 
     def position(self, t: Array) -> tuple[Array, Array]:
         """The position x, and dx/dt."""

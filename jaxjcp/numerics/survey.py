@@ -59,7 +59,7 @@ class Survey(NamedTuple):
             passes=zero.astype(jnp.int32),
             done=no,
             needs_rule=no,
-            placement=Placement(zero, zero, pairs[0], log_guess, zeros),
+            placement=Placement(zero, zero, pairs[0], log_guess, pairs),
             tails=Tails(pairs, pairs, pairs, pairs),
             crude=Terms(zeros, zeros, zeros, zeros, zero, zeros.astype(jnp.int32)),
         )
@@ -73,18 +73,19 @@ class Survey(NamedTuple):
         size, noise = terms.log[0], terms.error[0]
         sound = _sound(probes, tolerance)
         count = probes.run(sound[None])
-        # From a start where nothing can be computed, any finite probe is a way out.
+        # A precise probe past a gap is a way out of a bad start. From a hopeless one, any is.
         stranded = count[0].min(axis=0) == 0
         finite = jnp.isfinite(size) & (terms.tail[0] == 0)
-        candidate = probes.first(count)[0] | stranded & finite
+        candidate = probes.first(count)[0] | finite & (stranded | (noise < 1e-6))
         peak = find_peak(probes, jnp.where(candidate, size, jnp.nan), noise)
 
+        across_gap = (peak.probe < SIDE - count[0, 0]) | (peak.probe >= SIDE + count[0, 1])
         at_peak = probes.size_near(peak.probe) + log(peak.gap)
         clearance = jnp.min(tolerance.log_floor - at_peak, axis=0)
         negligible = peak.interior & (peak.headroom < tolerance.slack * (clearance - MARGIN))
         centred = (jnp.abs(peak.offset) < 3 * peak.scale) & (peak.scale < 20 * search.scale)
-        found = peak.interior & (peak.resolved & centred | negligible)
-        moves = ~found & ~peak.swamped & (peak.interior | stranded & finite.any(axis=0))
+        found = peak.interior & (peak.resolved & centred | negligible) & ~across_gap
+        moves = ~found & ~peak.swamped & (peak.interior | across_gap & candidate.any(axis=0))
         last_chance = self.passes + 1 >= most_passes
 
         moved = Search.around(search.centre + peak.offset, peak.scale)
@@ -145,7 +146,7 @@ def _conclude(
     extent = jnp.where(overhang > 0, reading.distance + overhang, extent)
     extent = jnp.where(flags[:, None] == 0, extent, 0.0).max(axis=0)
     extent = jnp.maximum(extent + over_lanes([1.0, -1.0], peak.offset) * peak.offset, peak.scale)
-    log_error = jnp.maximum(log_cut, reading.log_error.max(axis=1)) + 1
+    log_error = jnp.logaddexp(log_cut[:, None], reading.log_error)
     log_total = jnp.where(envelope > 0, log_total, unit - 700)
     centre = search.centre + peak.offset
     error = (_CRUDE_ERROR + peak.headroom) * envelope

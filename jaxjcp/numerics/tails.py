@@ -90,9 +90,10 @@ def read_tails(probes: Probes, count: Array, centre: Array) -> Reading:
     flags = flag(grows, Tail.GROWS) | flag(flat, Tail.FLAT)
     flags |= flag(rises & ~clean & ~grows, Tail.RISES_INTO_NOISE)
     flags = jnp.where((count >= 3) & (flags != 0), flags, Tail.UNCLEAR.value)
-    flags |= flag(sign > 0, Tail.POSITIVE) | flag(sign < 0, Tail.NEGATIVE)
+    # An inner integral of mixed sign carries both.
+    flags |= flag(sign > -0.999, Tail.POSITIVE) | flag(sign < 0.999, Tail.NEGATIVE)
 
-    relative_error = 4 * (jnp.abs(bend) + doubt) / -slope + far_noise
+    relative_error = jnp.where(straight, 1, 4) * (jnp.abs(bend) + doubt) / -slope + far_noise
     log_error = at_far + log(jnp.minimum(relative_error, 10.0) / -slope)
     tails = Tails(
         end=jax.lax.stop_gradient(centre + over_lanes([-1.0, 1.0], scale) * far),

@@ -86,12 +86,11 @@ class Trapezoid(NamedTuple):
 
     def result(self, placement: Placement, rounding: Array, tail: Array) -> Terms:
         """The integrals."""
-        outside = jnp.exp(placement.log_error - placement.log_total)
         return Terms(
             log=placement.log_total,
             factor=self.signed / self.passes,
             envelope=self.envelope / self.passes,
-            error=self.change + self.inherited / self.passes + outside,
+            error=self.change + self.inherited / self.passes + placement.outside.sum(axis=1),
             rounding=rounding,
             tail=tail,
         )

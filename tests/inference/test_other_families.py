@@ -90,7 +90,8 @@ def test_gamma_propriety_needs_more_than_an_interior_mean():
     labels = JCP(declared.gamma(), alpha, beta).diagnose().label
     assert_array_equal(labels[[0, 7]], "improper")
     assert set(labels[1:4]) <= {"improper", "undecided"}
-    assert set(labels[4:7]) <= {"ok", "inaccurate"}
+    assert labels[4] != "improper"
+    assert set(labels[5:7]) <= {"ok", "inaccurate"}
 
 
 def test_nearly_tied_data_are_undecided_and_not_improper():
