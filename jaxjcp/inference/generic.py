@@ -88,10 +88,10 @@ def generic_moments(
         best = Moments(*map(_better, moments, best))
 
         shift = jnp.where(sound, integrals.factor * jnp.exp(integrals.log - integrals.log[0]), 0.0)
+        shift = jnp.where(jnp.isfinite(shift), shift, 0.0)[1 : 1 + products.size]
         tighter = jnp.where(refine, jnp.clip(2 * excess(list(best), rtol), 1.0, 30.0), 1.0)
         lessons = _Lessons(
-            centre=lessons.centre
-            + jnp.nan_to_num(shift[1 : 1 + products.size], posinf=0, neginf=0),
+            centre=lessons.centre + shift,
             log_sizes=jnp.where(sound, integrals.log, -jnp.inf),
             log_mass=jnp.fmax(lessons.log_mass, jnp.where(sound[0], integrals.log[0], -jnp.inf)),
             rtol=lessons.rtol / jnp.fmax(tighter, 1.0),

@@ -35,10 +35,8 @@ class ModeKernel(eqx.Module):
                 return problem.log_kernel(state, u)
             value, rounding = problem.log_density(state, u)
             if self.invariant:
-                slopes = jacobian(problem.theta, u)
-                return value - measures.jeffreys.log_density(family, problem.theta(u), slopes)[
-                    0
-                ], rounding
+                theta, slopes = problem.theta(u), jacobian(problem.theta, u)
+                return value - measures.jeffreys.log_density(family, theta, slopes)[0], rounding
             slopes = jacobian(lambda u: problem.params(u)[family.chart.coordinates.free_entries], u)
             return value - log_abs_det(slopes)[0], rounding
 

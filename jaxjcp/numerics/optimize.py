@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxjcp.numerics.control import select
 from jaxjcp.numerics.linalg import inverse, times
 from jaxjcp.numerics.rule import Frame
 
@@ -34,24 +35,28 @@ def climb(objective: Objective, frame: Frame) -> Array:
         value = objective(frame.centre + times(frame.root, z))[0]
         return jnp.where(jnp.isfinite(value), -value, jnp.inf)
 
-    solver = optax.lbfgs()
-    loss_and_gradient = optax.value_and_grad_from_state(loss)
+    # optax's default line search can loop forever once rounding decides its comparisons.
+    search = optax.scale_by_backtracking_linesearch(40, decrease_factor=0.4, increase_factor=1e20)
+    solver = optax.lbfgs(linesearch=search)
 
     def descend(z: Array) -> tuple[Array, Array, Array]:
+        fresh = solver.init(z)
+
         def step(carry: tuple[Any, ...]) -> tuple[Any, ...]:
-            z, state, steps, _, _ = carry
-            value, gradient = loss_and_gradient(z, state=state)
+            z, state, steps, failures, _, _ = carry
+            value, gradient = jax.value_and_grad(loss)(z)
             update, state = solver.update(
                 gradient, state, z, value=value, grad=gradient, value_fn=loss
             )
-            gain = value - optax.tree.get(state, "value")
-            return jnp.where(gain > 0, z + update, z), state, steps + 1, gain, gradient
+            # Where the function is not concave, the memory may point the wrong way: forget it.
+            gained = optax.tree.get(state, "value") < value
+            z, state, failures = select(gained, (z + update, state, 0), (z, fresh, failures + 1))
+            return z, state, steps + 1, failures, value, gradient
 
-        def improving(carry: tuple[Any, ...]) -> Array:
-            return (carry[3] > 0) & (carry[2] < _MOST_STEPS)
-
-        z, _, _, _, gradient = jax.lax.while_loop(improving, step, (z, solver.init(z), 0, 1.0, z))
-        return z, loss(z), jnp.max(jnp.abs(gradient) * (1 + jnp.abs(z)))
+        z, _, _, _, value, gradient = jax.lax.while_loop(
+            lambda carry: (carry[2] < _MOST_STEPS) & (carry[3] < 2), step, (z, fresh, 0, 0, 0.0, z)
+        )
+        return z, value, jnp.max(jnp.abs(gradient) * (1 + jnp.abs(z)))
 
     ends, losses, slopes = jax.lax.map(descend, fixed_starts(len(frame.centre)))
     # A start that slid towards a pole has the lowest loss, but has found nothing.
