@@ -54,7 +54,7 @@ def climb(objective: Objective, frame: Frame) -> Array:
             return z, state, steps + 1, failures, value, gradient
 
         z, _, _, _, value, gradient = jax.lax.while_loop(
-            lambda carry: (carry[2] < _MOST_STEPS) & (carry[3] < 2), step, (z, fresh, 0, 0, 0.0, z)
+            lambda carry: (carry[2] < _MOST_STEPS) & (carry[3] < 2), step, (z, fresh, 0, 0, z[0], z)
         )
         return z, value, jnp.max(jnp.abs(gradient) * (1 + jnp.abs(z)))
 

@@ -15,7 +15,7 @@ from jaxjcp.numerics.peak import Peak, find_peak, rival_height
 from jaxjcp.numerics.placement import MARGIN, SIDE, Placement, Probes, Tolerance
 from jaxjcp.numerics.special import log
 from jaxjcp.numerics.tails import Reading, Tails, read_tails
-from jaxjcp.numerics.terms import Tail, Terms, flag, has, over_lanes
+from jaxjcp.numerics.terms import Tail, Terms, has, over_lanes
 
 _REACH = 300.0
 """The first reach. On a log scale, second derivatives overflow a little beyond it."""
@@ -74,9 +74,10 @@ class Survey(NamedTuple):
         sound = _sound(probes, tolerance)
         count = probes.run(sound[None])
         # A precise probe past a gap is a way out of a bad start. From a hopeless one, any is.
-        stranded = count[0].min(axis=0) == 0
+        shortest = count[0].min(axis=0)
+        way_out = (shortest == 0) | (shortest < SIDE // 2) & (noise < 1e-6)
         finite = jnp.isfinite(size) & (terms.tail[0] == 0)
-        candidate = probes.first(count)[0] | finite & (stranded | (noise < 1e-6))
+        candidate = probes.first(count)[0] | finite & way_out
         peak = find_peak(probes, jnp.where(candidate, size, jnp.nan), noise)
 
         across_gap = (peak.probe < SIDE - count[0, 0]) | (peak.probe >= SIDE + count[0, 1])
