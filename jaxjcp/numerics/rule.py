@@ -55,7 +55,9 @@ class Frame(NamedTuple):
 
         for row, x in enumerate(outer):
             deviations.append(jnp.clip((x - centre(row)) / self.root[row, row], -30, 30))
-        return jax.lax.stop_gradient((centre(len(outer)), self.root[len(outer), len(outer)]))
+        # Inner lines vary in width, and too small a scale costs less than too large a one.
+        scale = self.root[len(outer), len(outer)] * (0.45 if outer else 1.0)
+        return jax.lax.stop_gradient((centre(len(outer)), scale))
 
 
 def _run_surveyed(
@@ -77,8 +79,8 @@ def _run_surveyed(
     def integrating(survey: Survey, rule: Rule) -> Array:
         return survey.done & survey.needs_rule & ~rule.done
 
-    def inner_integrals(x: Array, log_floor: Array, refine: Array, slack: Array) -> Terms:
-        inner = Tolerance(tolerance.rtol, log_floor, slack=slack)
+    def inner_integrals(x: Array, inner: Tolerance, refine: Array) -> Terms:
+        log_floor = inner.log_floor
         rule = Trapezoid.start(log_floor.shape, refine * MOST_PASSES[dimensions])
         guess = jnp.full_like(log_floor, -jnp.inf)
         return _integral(*_run_surveyed(fn, frame, [*outer, x], rule, guess, inner))
@@ -101,7 +103,10 @@ def _run_surveyed(
             refine = survey.done | over_lanes(IS_FAR, scale)
             # A second look means that rough depths did not settle the tails.
             slack = jnp.where(survey.done | (survey.passes == 0), _SLACK, 0.0)
-            terms = inner_integrals(wanted, allowed - jnp.log(NODES * widths), refine, slack)
+            patient = (survey.passes > 0) | ~over_lanes(IS_FAR, scale)
+            floor = allowed - jnp.log(NODES * widths)
+            inner = Tolerance(tolerance.rtol, floor, slack=slack, patient=patient)
+            terms = inner_integrals(wanted, inner, refine)
 
         def learn(survey: Survey) -> Survey:
             return survey.absorb(Probes(terms, offsets, widths, scale), tolerance, most_passes)

@@ -87,7 +87,8 @@ class Survey(NamedTuple):
         centred = (jnp.abs(peak.offset) < 3 * peak.scale) & (peak.scale < 20 * search.scale)
         found = peak.interior & (peak.resolved & centred | negligible) & ~across_gap
         moves = ~found & ~peak.swamped & (peak.interior | across_gap & candidate.any(axis=0))
-        last_chance = self.passes + 1 >= most_passes
+        hopeless = (peak.rounding > 1e-7) & (self.passes > 0) & jnp.logical_not(tolerance.patient)
+        last_chance = (self.passes + 1 >= most_passes) | hopeless
 
         moved = Search.around(search.centre + peak.offset, peak.scale)
         moved = jax.lax.stop_gradient(moved._replace(reach=jnp.fmax(moved.reach, 2 * peak.gap)))
@@ -132,7 +133,9 @@ def _conclude(
     diverges = has(reading.flags[0], Tail.DIVERGES).any(axis=0)
     # A plateau wider than the reach looks negligible too.
     goes_on = diverges | jnp.any((reading.flags[0] != 0) & (count[0] == SIDE), axis=0)
-    negligible = peak.interior & (peak.headroom + MARGIN < clearance) & ~goes_on
+    negligible = (
+        peak.interior & (peak.headroom + MARGIN < clearance) & ~(goes_on & tolerance.patient)
+    )
     further, follows = _follow_tails(search, probes, reading, count, log_cut)
 
     flags = reading.flags[:, 0] | reading.flags[:, 1] | _inner_divergence(probes)
