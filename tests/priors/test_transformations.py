@@ -20,7 +20,7 @@ QUESTIONS = {
     "log_prob": lambda p: p.log_prob(everywhere(p, 1.5)),
     "jmap": lambda p: p.jmap(),
     "std": lambda p: p.std(),
-    "cdf": lambda p: p.cdf(everywhere(p, 0.9)),
+    "cdf": lambda p: p.cdf(everywhere(p, [0.9, 2.0])),
     "interval": lambda p: p.interval(0.9),
     "of": lambda p: p.mean(lambda q: jnp.log(q[p.family.names[0]])),
     "map": lambda p: p.map(),
