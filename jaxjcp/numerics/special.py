@@ -118,6 +118,32 @@ def stirling_error(x: Array) -> Array:
     return jnp.where(x < _SHIFT, direct, _stirling_series(x))
 
 
+def log_gamma_rest(log_x: Array) -> Array:
+    """log Γ(x) - x log x + x, from log x, so that x may lie beyond the range of float64."""
+    inner = jnp.clip(log_x, -200.0, 200.0)
+    rest = stirling_error(jnp.exp(inner)) + _HALF_LOG_TAU - log_x / 2
+    return rest - jnp.where(log_x < 0, log_x - inner, 0.0) / 2
+
+
+@jax.jit
+def digamma_deficit(x: Array) -> Array:
+    """log x - ψ(x), accurate for large x."""
+    small, z, (product, slope, _) = _raised(x)
+    r = 1 / z
+    series = r * (0.5 + r * polynomial([b / n for n, b in _EVEN], r * r))
+    return series + jnp.where(small, log(x / z) + slope / product, 0.0)
+
+
+@jax.jit
+def trigamma_excess(x: Array) -> Array:
+    """x ψ'(x) - 1, accurate for large x."""
+    small, z, (product, slope, bend) = _raised(x)
+    r = 1 / z
+    series = r * (0.5 + r * polynomial([b for _, b in _EVEN], r * r))
+    skipped = (slope * slope - product * bend) * (x / product) / product
+    return jnp.where(small, (x * series - _SHIFT) * r + skipped, series)
+
+
 def log_gamma_ratio(x: Array, power: float) -> Array:
     """log(Γ(x + power) / (Γ(x) x^power)), accurate for large x."""
     if power in (0, 1):
@@ -132,6 +158,14 @@ def log1p_deficit(x: Array) -> Array:
     """x - log(1 + x), accurate near zero."""
     series = x**2 * polynomial([1 / k for k in range(2, 18)], -jnp.clip(x, -0.2, 0.2))
     return jnp.where(jnp.abs(x) < 0.1, series, x - jnp.log1p(x))
+
+
+@jax.jit
+def exp_deficit(x: Array) -> Array:
+    """e^x - 1 - x, accurate near zero."""
+    near = jnp.clip(x, -0.3, 0.3)
+    series = near**2 * polynomial([1 / math.factorial(k) for k in range(2, 14)], near)
+    return jnp.where(jnp.abs(x) < 0.25, series, jnp.exp(x) - 1 - x)
 
 
 def logaddexp(a: Array, b: Array) -> Array:
