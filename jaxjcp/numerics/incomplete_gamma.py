@@ -4,6 +4,8 @@ JAX's `gammainc` takes about √a steps near the mean and loses digits there. Te
 expansion (Gil, Segura and Temme, 2012, SIAM J. Sci. Comput. 34) covers that region instead.
 """
 
+import math
+from collections.abc import Callable
 from functools import cache
 
 import jax
@@ -11,10 +13,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxjcp.numerics.special import log1p_deficit, polynomial, stirling_error
+from jaxjcp.numerics.control import repeat_while
+from jaxjcp.numerics.special import exp_deficit, log, polynomial, stirling_error
 
 _TERMS = 26
 _LARGE_SHAPE = 12.0
+_SMALL_SHAPE = 0.03
+_LOG_FACTORIAL = [
+    *(0.5772156649015329, 0.8224670334241132, 0.40068563438653143, 0.27058080842778454),
+    *(0.20738555102867398, 0.1695571769974082, 0.1440498967688461, 0.12550966952474304),
+]
+"""-log Γ(1 + a) / a in powers of -a: Euler's constant, then ζ(n)/n."""
 
 _Sum = tuple[Array, Array, Array, Array]
 
@@ -32,46 +41,122 @@ def _temme_coefficients() -> list[float]:
     return ratio
 
 
+@jax.custom_jvp
+def _point(shape: Array, log_ratio: Array) -> Array:
+    root = jnp.exp(log_ratio / 2)  # at tiny shapes e^t overflows before a e^t does
+    return shape * root * root
+
+
+# Through the root, a tiny tail's cotangent would underflow.
+_point.defjvps(lambda tangent, x, a, t: tangent / a * x, lambda tangent, x, a, t: tangent * x)
+
+
+def _drop(shape: Array, log_ratio: Array) -> tuple[Array, Array]:
+    """x = a e^t, and a(e^t - 1 - t), which is the log density's fall from its mode."""
+    x = _point(shape, log_ratio)
+    near = shape * exp_deficit(jnp.minimum(log_ratio, 2.0))
+    return x, jnp.where(log_ratio < 1, near, x - shape * (1 + log_ratio))
+
+
+def _log_peak(a: Array, log_a: Array) -> tuple[Array, Array]:
+    """The log density at its mode, and log(a^a / Γ(1 + a)) / a, for use at small shapes only."""
+    small = a < _SMALL_SHAPE
+    rate = log_a + polynomial(_LOG_FACTORIAL, -jnp.where(small, a, 0.0))
+    usual = (log_a - math.log(math.tau)) / 2 - stirling_error(jnp.where(small, 1.0, a))
+    return jnp.where(small, log_a + a * (rate - 1), usual), rate
+
+
+@jax.jit
+def gamma_log_density(shape: Array, log_ratio: Array) -> Array:
+    """log(x^a e^(-x) / Γ(a)), the log density of log X at x = shape exp(log_ratio)."""
+    _, drop = _drop(shape, jnp.minimum(log_ratio, 1500.0))
+    return _log_peak(shape, log(shape))[0] - drop
+
+
+@jax.jit
 def gamma_tail(shape: Array, log_ratio: Array, upper: Array) -> tuple[Array, Array]:
     """P(X <= x), or P(X > x) if `upper`, and the density of log X, at x = shape exp(log_ratio)."""
-    log_ratio = jnp.minimum(log_ratio, 600.0)
-    excess = jnp.expm1(log_ratio)
-    deficit = jnp.where(log_ratio < -0.5, excess - log_ratio, log1p_deficit(excess))
-    peak = jnp.exp(-shape * deficit) / jnp.sqrt(2 * jnp.pi * shape)
-    density = shape * peak * jnp.exp(-stirling_error(shape))
+    log_shape = log(shape)
+    # Beyond these the outer tail is zero in float64.
+    ends = jax.lax.stop_gradient((-1 - 1e3 / shape, 7 - jnp.minimum(log_shape, 4.0)))
+    t = jnp.clip(log_ratio, *ends)
+    x, drop = _drop(shape, t)
+    log_peak, rate = _log_peak(shape, log_shape)
+    density = jnp.exp(log_peak - drop)
 
-    eta = jnp.where(jnp.abs(excess) < 1e-9, excess, jnp.sign(excess) * jnp.sqrt(2 * deficit))
-    uniform = (shape > _LARGE_SHAPE) & (jnp.abs(eta) < 1)
+    uniform = (shape > _LARGE_SHAPE) & (2 * drop < shape)
+    expansion = _tail_by_expansion(
+        jnp.where(uniform, shape, _LARGE_SHAPE), jnp.where(uniform, t, 0.0), drop, upper
+    )
+
+    below = x < shape + 1
+    small = below & (shape < _SMALL_SHAPE)
+    total = _sum(shape, jnp.where(uniform, 0.0, x))
+    # At small shapes the lower tail is lead (1 - rest), and both factors are near one.
+    a = jnp.where(small, shape, 0.0)
+    log_lead = a * (rate + t)
+    lead, rest = jnp.exp(log_lead), a * x * total / (1 + a)
+    by_power = jnp.where(upper, lead * rest - jnp.expm1(log_lead), lead * (1 - rest))
+
+    outer = density * total / jnp.where(below & ~small, shape, 1.0)
+    by_sum = jnp.where(small, by_power, jnp.where(below == upper, 1 - outer, outer))
+    return jnp.where(uniform, expansion, by_sum), density
+
+
+def _tail_by_expansion(a: Array, t: Array, drop: Array, upper: Array) -> Array:
+    """Temme's expansion in η, which has the sign of t and a η²/2 = `drop`."""
+    near, r = jnp.abs(t) < 1e-3, 1 / a
+    root = jnp.sign(t) * jnp.sqrt(jnp.where(near, 1.0, 2 * drop * r))
+    eta = jnp.where(near, t * polynomial([1, 1 / 6, 1 / 36, 1 / 270, 1 / 2592], t), root)
     taylor = _temme_coefficients()
-    series = [jnp.zeros(())] * (_TERMS + 2)
+    series: list[float | Array] = [0.0] * (_TERMS + 2)
     for n in reversed(range(_TERMS)):
-        series[n] = taylor[n + 1] + (n + 2) / shape * series[n + 2]
-    correction = peak * shape / (shape + series[1]) * polynomial(series[:_TERMS], eta)
-    side = jnp.where(upper, 1.0, -1.0)
-    expansion = 0.5 * jax.lax.erfc(side * eta * jnp.sqrt(shape / 2)) + side * correction
-
-    x = jnp.where(uniform, 0.0, shape * jnp.exp(log_ratio))
-    return jnp.where(uniform, expansion, _tail_by_fraction(shape, x, density, upper)), density
+        series[n] = taylor[n + 1] + (n + 2) * series[n + 2] * r
+    score, side = jnp.sqrt(a / 2), jnp.where(upper, 1.0, -1.0)
+    correction = jnp.exp(-drop) * polynomial(series[:_TERMS], eta) * score / (a + series[1])
+    return jax.lax.erfc(side * eta * score) / 2 + side * correction / math.sqrt(math.pi)
 
 
-def _tail_by_fraction(a: Array, x: Array, density: Array, upper: Array) -> Array:
-    """The lower tail's power series below a + 1, and Legendre's continued fraction above."""
-    below = x < a + 1
+def _reversible(fn: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
+    """An elementwise `fn` with a loop in it, given derivatives of every order in reverse mode."""
+    wrapped = jax.custom_jvp(fn)
+
+    def along(da: float, dx: float) -> Callable[[Array, Array], Array]:
+        return _reversible(
+            lambda a, x: jax.jvp(fn, (a, x), (jnp.full_like(a, da), jnp.full_like(x, dx)))[1]
+        )
+
+    wrapped.defjvps(
+        lambda tangent, _, a, x: tangent * along(1.0, 0.0)(a, x),
+        lambda tangent, _, a, x: tangent * along(0.0, 1.0)(a, x),
+    )
+    return wrapped
+
+
+@_reversible
+def _sum(a: Array, x: Array) -> Array:
+    """Above a + 1, Legendre's continued fraction for Γ(a, x) e^x / x^a; below, a power series.
+
+    The series is Σ x^n / ((a + 1)...(a + n)), or Σ (-x)^n (a + 1) / ((n + 1)! (a + n + 1)) at
+    small shapes.
+    """
+    below, small = x < a + 1, a < _SMALL_SHAPE
 
     def step(state: _Sum) -> _Sum:
         n, total, term, ratio = state
-        # Steed's form of the fraction is a sum too, so one loop serves both.
-        numerator = n * (a - n)
-        following = 1 / (x + 2 * n + 1 - a + numerator * ratio)
-        term *= jnp.where(below, x / (a + n), -numerator * ratio * following)
-        return n + 1, total + term, term, following
+        # Steed's form of the fraction is a sum too, so one loop serves all three.
+        numerator = n * (a - n) * ratio
+        divisor = jnp.where(small, (n + 1) * (a + n + 1), a + n)
+        ratio = 1 / jnp.where(below, divisor, x + 2 * n + 1 - a + numerator)
+        term *= jnp.where(below, jnp.where(small, -x * (a + n), x), -numerator) * ratio
+        return n + 1, total + term, term, ratio
 
-    first = 1 / jnp.where(below, a, x + 1 - a)
+    first = 1 / jnp.where(below, 1.0, x + 1 - a)
     # The fraction ends early at whole shapes, where its derivative in the shape does not.
     least = jnp.where(below | (a > _LARGE_SHAPE), 0.0, 8 + 60 / x)
-    _, total, _, _ = jax.lax.while_loop(
+    _, total, _, _ = repeat_while(
         lambda s: (jnp.abs(s[2]) > 1e-16 * s[1]) | (s[0] < least),
         step,
         (jnp.ones(()), first, first, first),
     )
-    return jnp.where(below == upper, 1 - density * total, density * total)
+    return total
