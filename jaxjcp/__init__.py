@@ -5,7 +5,7 @@ Importing this package switches on `jax_enable_x64`.
 
 import jax
 
-from jaxjcp import datasets, families
+from jaxjcp import datasets, distributions, families
 from jaxjcp.errors import ImproperError, NumericalError, Status
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.parameterization import Parameterization
@@ -21,5 +21,6 @@ __all__ = [
     "Parameterization",
     "Status",
     "datasets",
+    "distributions",
     "families",
 ]

@@ -1,15 +1,11 @@
 """Small functions that several laws need to the last digit."""
 
-import math
-
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxjcp.numerics.special import logaddexp, product_difference
-
-HALF_LOG_TAU = 0.5 * math.log(math.tau)
+from jaxjcp.numerics.special import log_one_less_exp, logaddexp, product_difference
 
 
 @jax.custom_jvp
@@ -47,8 +43,7 @@ def log_power(count: Array, logits: Array) -> Array:
 
 def log_or_complement(log_p: Array, same: Array | bool) -> Array:
     """log p if `same`, and otherwise log(1 - p)."""
-    other = jnp.where(log_p > -0.7, jnp.log(-jnp.expm1(log_p)), jnp.log1p(-jnp.exp(log_p)))
-    return jnp.where(same, log_p, other)
+    return jnp.where(same, log_p, log_one_less_exp(log_p))
 
 
 def log_at_zero(shape: Array, rate: Array, x: Array) -> Array:

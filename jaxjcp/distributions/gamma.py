@@ -9,16 +9,10 @@ import numpyro.distributions as dist
 from jax import Array
 from numpyro.distributions import constraints
 
-from jaxjcp.distributions.elementary import (
-    HALF_LOG_TAU,
-    log_at_zero,
-    log_or_complement,
-    log_quotient,
-    positive,
-)
+from jaxjcp.distributions.elementary import log_at_zero, log_or_complement, log_quotient, positive
 from jaxjcp.distributions.scalar import LogTailLaw, Side
 from jaxjcp.numerics.incomplete_gamma import gamma_log_density, gamma_tail
-from jaxjcp.numerics.special import digamma_deficit, exp_deficit, stirling_error
+from jaxjcp.numerics.special import HALF_LOG_TAU, digamma_deficit, exp_deficit, stirling_error
 
 _NODES, _WEIGHTS = np.polynomial.laguerre.laggauss(8)
 

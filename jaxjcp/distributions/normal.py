@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import Array
 
-from jaxjcp.distributions.elementary import HALF_LOG_TAU, log_or_complement
+from jaxjcp.distributions.elementary import log_or_complement
 from jaxjcp.distributions.scalar import LogTailLaw, Side
+from jaxjcp.numerics.special import HALF_LOG_TAU
 
 
 def mills_ratio(t: Array) -> tuple[Array, Array]:

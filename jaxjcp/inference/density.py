@@ -11,7 +11,7 @@ from jaxjcp.model.state import State
 
 
 class DensityKernel(eqx.Module):
-    """The log density of one distribution at one point, less the state's offset. Unnormalized."""
+    """The log density of one distribution at one point, normalized or not."""
 
     problem: Problem
     rtol: Array
@@ -21,17 +21,17 @@ class DensityKernel(eqx.Module):
         state, params, normalizer = element
         family = self.problem.family
         flat = family.chart.coordinates.flatten(params)
-        theta = family.chart.to_natural(family.space, flat)
-        kernel, rounding = state.log_kernel(family.space, theta)
+        member, exponent = family.member(flat), family.space.exponent(state)
+        theta, (kernel, rounding) = member["natural"], exponent.at(member)
         measure, more = self.problem.measure.log_density(family, theta, family.slopes(flat))
         status = code(~state.is_valid | jnp.isnan(flat).any(), Status.INVALID)
         if normalizer is None:
-            value = kernel + measure + state.offset
+            value = kernel + measure + exponent.offset
         else:
             value, status = (
                 kernel + measure - normalizer.value,
                 jnp.maximum(status, normalizer.status),
             )
-        inside = family.chart.coordinates.contains(flat) & family.space.domain.contains(theta)
+        inside = family.contains(flat, member)
         error = jnp.where(inside, (rounding + more) / jnp.maximum(1, jnp.abs(value)), 0.0)
         return judged(jnp.where(inside, value, -jnp.inf), error, self.rtol, status)

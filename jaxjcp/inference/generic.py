@@ -1,8 +1,9 @@
-"""Moments and propriety of a family that declares nothing, by the rule over all its coordinates.
+"""Moments and propriety by the nested rule over all the coordinates.
 
 Each coordinate takes a turn as the outermost. A divergence may show in one order only, and a line
 that one order cannot resolve is often easy in another. All orders but the last are only surveyed;
-if the last leaves a question open, the others are integrated too.
+if the last leaves a question open, the others are integrated too. Where finiteness is known, the
+surveys are skipped.
 """
 
 from collections.abc import Callable
@@ -13,10 +14,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxjcp.errors import Status
-from jaxjcp.inference.problem import Answer, Problem, code, excess, retry
+from jaxjcp.inference.finiteness import Finiteness, propriety
+from jaxjcp.inference.problem import Answer, excess, retry
 from jaxjcp.inference.products import SHARE_OF_TOLERANCE, Moments, Products
 from jaxjcp.inference.start import Start
-from jaxjcp.model.state import State
+from jaxjcp.inference.target import Target
 from jaxjcp.numerics.control import select
 from jaxjcp.numerics.rule import integrate
 from jaxjcp.numerics.terms import EPS, Point, Tail, flag, has
@@ -33,27 +35,29 @@ class _Lessons(NamedTuple):
 
 
 def generic_moments(
-    problem: Problem,
-    state: State,
+    target: Target,
     start: Start,
     quantities: Callable[[Array], Array],
     products: Products,
+    finiteness: Finiteness,
     rtol: Array,
 ) -> Moments:
     """The moments of a vector function of the unconstrained coordinates."""
-    dimension = problem.grid.dimension
-    known, settled = problem.known_status(state)
+    dimension, state = target.problem.dimension, target.state
+    known, settled = target.problem.known_status(state)
+    skipped = dimension - 1 if finiteness.is_exact and products.order != "covariance" else 0
 
     def attempt(
         number: Array, earlier: tuple[Moments, _Lessons]
     ) -> tuple[tuple[Moments, _Lessons], Array]:
         best, lessons = earlier
+        number += skipped
         turn = (dimension - 1 - number) % dimension
 
         def integrand(*v: Array) -> Point:
             rolled = [jax.lax.select_n(turn, *v[i::-1], *v[:i:-1]) for i in range(dimension)]
             u = jnp.stack(rolled)
-            log, rounding = problem.log_density(state, u)
+            log, rounding = target.log_density(u)
             values = list(quantities(u))
             deviations = [value - lessons.centre[i] for i, value in enumerate(values)]
             # A deviation keeps the rounding of the value that it was taken from.
@@ -62,7 +66,10 @@ def generic_moments(
                 jnp.abs(deviations[i]) * blurs[j] + jnp.abs(deviations[j]) * blurs[i]
                 for i, j in products.pairs
             ]
-            return Point([log], products.of(deviations), rounding, [jnp.zeros(()), *blurs])
+            factors = finiteness.without_divergent(products.of(deviations))
+            return Point(
+                [log], factors, rounding, finiteness.without_divergent([jnp.zeros(()), *blurs])
+            )
 
         refine = number >= dimension - 1
         frame = start.frame.in_basis(jnp.roll(jnp.eye(dimension), -turn, axis=0))
@@ -76,10 +83,10 @@ def generic_moments(
         rough = Tail.UNCLEAR.value | lessons.tail[0] & Tail.RISES_INTO_NOISE.value
         tail = tail.at[0].set(tail[0] | jnp.where(refine & ~(error[0] < 1e-3), rough, 0))
         status = jnp.where(
-            settled, known, _propriety(tail[0] | flag(~refine, Tail.UNCLEAR), state.is_tied)
+            settled, known, propriety(tail[0] | flag(~refine, Tail.UNCLEAR), state.is_tied)
         )
         moments = products.moments(
-            integrals._replace(tail=tail, error=error),
+            integrals._replace(tail=finiteness.overrule(tail), error=error),
             status,
             lessons.centre,
             jnp.ones(products.size),
@@ -112,7 +119,7 @@ def generic_moments(
         tail=jnp.zeros(len(products.entries), jnp.int32),
     )
     nothing = Moments(*map(Answer.nothing, ((), (products.size,), (len(products.pairs),))))
-    return retry(attempt, (nothing, jax.lax.stop_gradient(first)), 2 * dimension)[0]
+    return retry(attempt, (nothing, jax.lax.stop_gradient(first)), 2 * dimension - skipped)[0]
 
 
 def _combined(tail: Array, earlier: Array) -> Array:
@@ -120,12 +127,6 @@ def _combined(tail: Array, earlier: Array) -> Array:
     tail = jnp.where(tail[0] == 0, tail, jnp.full_like(tail, Tail.UNCLEAR.value).at[0].set(tail[0]))
     tail = jnp.where(tail != 0, tail | earlier & Tail.RISES_INTO_NOISE.value, 0)
     return jnp.where(has(earlier, Tail.DIVERGES), earlier, tail)
-
-
-def _propriety(tail: Array, tied: Array) -> Array:
-    """Growth that rounding cuts short is real if the data are known to be tied."""
-    improper = has(tail, Tail.DIVERGES) | has(tail, Tail.RISES_INTO_NOISE) & tied
-    return jnp.maximum(code(improper, Status.IMPROPER), code(tail != 0, Status.UNDECIDED))
 
 
 def _better(new: Answer, old: Answer) -> Answer:

@@ -1,107 +1,138 @@
-"""The marginal of one parameter of a family that declares nothing."""
+"""The marginal of one parameter, from its level sets."""
 
 from collections.abc import Iterable
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jaxjcp.inference.problem import Estimate, Marginal, Problem
+from jaxjcp.inference.problem import Estimate, Marginal
 from jaxjcp.inference.start import Start
-from jaxjcp.model.state import State
+from jaxjcp.inference.target import ChartTarget, Target
+from jaxjcp.numerics.histogram import EDGES, Histogram, count_in_bins
+from jaxjcp.numerics.importance import Sample, Tally, sample
+from jaxjcp.numerics.panels import Table
 from jaxjcp.numerics.placement import Tolerance
 from jaxjcp.numerics.roots import solve_increasing
 from jaxjcp.numerics.rule import tabulate
 from jaxjcp.numerics.terms import EPS, Point
 
 
-def level_set_marginal(
-    problem: Problem,
-    state: State,
-    start: Start,
-    entry: Array,
-    tolerance: Tolerance,
-) -> Marginal:
-    """Integrate over a parameter's level sets, each labelled by where it crosses one line.
+class LevelSets:
+    """A parameter's level sets, each labelled by the r at which it crosses one line.
 
     The line runs through the frame's centre, and the parameter increases along it. If the
-    parameter is a function of one coordinate, its level sets are simply the inner lines.
+    parameter is a function of r alone, its level sets are simply the inner lines.
     """
-    bases = problem.grid.bases
-    basis = jnp.asarray(bases)[entry]
-    frame = start.frame.in_basis(jnp.asarray(np.linalg.inv(bases))[entry])
-    centre, scale = frame.centre[0], frame.root[0, 0]
-    is_coordinate = problem.grid.is_box and problem.grid == problem.family.chart.coordinates
 
-    def point(r: Array, others: Iterable[Array]) -> Array:
+    def __init__(self, target: Target, start: Start, entry: Array) -> None:
+        self.target, self.entry, self.log_guess = target, entry, start.log_guess
+        self.basis, inverse = target.basis(entry)
+        self.frame = start.frame.in_basis(inverse)
+        self.centre, self.scale = self.frame.centre[0], self.frame.root[0, 0]
+        self.bounds = jnp.asarray(target.problem.family.chart.coordinates.bounds)[entry]
+
+    def point(self, r: Array, others: Iterable[Array]) -> Array:
+        """The u with these coordinates in the basis."""
         v = [r, *others]
         # Selecting, since zero times an infinite coordinate would be NaN.
         return jnp.stack(
             [
                 sum(jnp.where(b == 0, 0.0, b * x) for b, x in zip(row, v, strict=True))
-                for row in basis
+                for row in self.basis
             ]
         )
 
-    def parameter(r: Array, others: Array = frame.centre[1:]) -> tuple[Array, Array]:
-        def along(r: Array) -> Array:
-            return problem.params(point(r, others))[entry]
+    def parameter(self, r: Array, others: Array | None = None) -> tuple[Array, Array]:
+        """The parameter and its slope: on the line, unless other coordinates are given."""
+        rest = self.frame.centre[1:] if others is None else others
+        return jax.jvp(
+            lambda r: self.target.params(self.point(r, rest))[self.entry], (r,), (jnp.ones(()),)
+        )
 
-        return jax.jvp(along, (r,), (jnp.ones(()),))
-
-    def crossing(target: Array, others: Array, guess: Array) -> tuple[Array, Array, Array]:
-        """Where the parameter is `target`, the error of that place, and the slope there."""
-        size = jax.lax.stop_gradient(parameter(guess)[1] * scale)
+    def crossing(self, value: Array, others: Array | None, guess: Array) -> tuple[Array, ...]:
+        """Where the parameter has a value, the error of that place, and the slope there."""
+        size = jax.lax.stop_gradient(self.parameter(guess)[1] * self.scale)
 
         def residual(r: Array) -> tuple[Array, Array, Array]:
             # On an asinh scale an exponential is nearly straight.
-            value, slope = parameter(r, others)
-            gap = (value - target) / size
-            return (
-                jnp.arcsinh(gap),
-                slope / size / jnp.hypot(1.0, gap),
-                EPS * jnp.abs(target / size),
-            )
+            found, slope = self.parameter(r, others)
+            gap = (found - value) / size
+            return jnp.arcsinh(gap), slope / size / jnp.hypot(1.0, gap), EPS * jnp.abs(value / size)
 
-        root = solve_increasing(residual, guess, scale)
-        slope = parameter(root.x, others)[1]
-        return root.x, root.error, slope
+        root = solve_increasing(residual, guess, self.scale)
+        return root.x, root.error, self.parameter(root.x, others)[1]
 
-    def integrand(label: Array, *others: Array) -> Point:
-        r, stretch, blur = label, jnp.zeros(()), jnp.zeros(())
-        if others and not is_coordinate:
-            target, slope_on_line = parameter(label)
-            r, error, slope = crossing(target, jnp.stack(others), label)
-            stretch, blur = jnp.log(slope_on_line / slope), error / scale
-        log, rounding = problem.log_density(state, point(r, others))
-        return Point(
-            [jnp.where(blur < jnp.inf, log + stretch, jnp.nan)], [jnp.ones(())], rounding + blur
-        )
+    def integrated(self, tolerance: Tolerance) -> Marginal:
+        """The marginal, by the nested rule."""
 
-    table = tabulate(integrand, frame, start.log_guess[None], tolerance)
-    lowest, highest = jnp.asarray(problem.family.chart.coordinates.bounds)[entry]
-    ends = table.placement.position(table.placement.limits)[0]
+        def integrand(label: Array, *others: Array) -> Point:
+            r, stretch, blur = label, jnp.zeros(()), jnp.zeros(())
+            if others and not self.target.is_aligned:
+                value, slope_on_line = self.parameter(label)
+                r, error, slope = self.crossing(value, jnp.stack(others), label)
+                stretch, blur = jnp.log(slope_on_line / slope), error / self.scale
+            log, rounding = self.target.log_density(self.point(r, others))
+            log = jnp.where(blur < jnp.inf, log + stretch, jnp.nan)
+            return Point([log], [jnp.ones(())], rounding + blur)
 
-    def cdf(value: Array) -> Estimate:
-        if is_coordinate:
-            r = problem.grid.unconstrain(jnp.full(problem.grid.size, value))[entry]
-            below, above = value <= lowest, value >= highest
-        else:
-            below, above = value <= parameter(ends[0])[0], value >= parameter(ends[1])[0]
-            r, error, _ = crossing(
-                value, frame.centre[1:], jnp.where(below | above, jnp.nan, centre)
-            )
-            r = jnp.where(error < jnp.inf, r, jnp.nan)
-        probability, error = table.cdf(jnp.where(below | above, centre, r))
-        return jnp.where(below, 0.0, jnp.where(above, 1.0, probability)), error
+        table = tabulate(integrand, self.frame, self.log_guess[None], tolerance)
+        return self._marginal(table)
 
-    def quantile(probability: Array, upper: Array) -> Estimate:
-        r, error = table.quantile(jnp.where(probability == 0, 0.5, probability), upper)
-        value, slope = parameter(r)
-        signed = jnp.where(lowest * highest < 0, slope * table.placement.scale / 2, 0.0)
-        error = slope * error / jnp.maximum(jnp.abs(value), signed)
-        bound = parameter(jnp.where(upper, jnp.inf, -jnp.inf))[0]
-        return jnp.where(probability == 0, bound, value), error
+    def sampled(self, tolerance: Tolerance) -> Marginal:
+        """The marginal, by importance sampling. It is refined for the tails of `share`."""
+        labels = self.centre + self.scale * EDGES
+        edges = labels if self.target.is_aligned else jax.vmap(self.parameter)(labels)[0]
 
-    return Marginal(cdf, quantile, table.log_mass)
+        def count(v: Array, weights: Array, rounding: Array) -> Tally:
+            values = v[:, 0]
+            if not self.target.is_aligned:
+                values = jax.vmap(self.target.params)(v @ self.basis.T)[:, self.entry]
+            return count_in_bins(jax.lax.cummax(edges), values, weights, rounding)
+
+        def marginal(points: Sample) -> Marginal:
+            return self._marginal(Histogram(labels, points, self.log_guess))
+
+        def excess(points: Sample) -> Array:
+            level, sides = jnp.minimum(tolerance.share, 0.25), jnp.array([False, True])
+            errors = jax.vmap(marginal(points).quantile, (None, 0))(level, sides)[1]
+            return errors.max() / tolerance.rtol
+
+        def log_density(v: Array) -> Estimate:
+            return self.target.log_density(self.basis @ v)
+
+        return marginal(sample(log_density, self.frame, self.log_guess, count, excess))
+
+    def _marginal(self, labels: Table | Histogram) -> Marginal:
+        """The parameter's law, from that of its level sets' labels."""
+        lowest, highest = self.bounds
+
+        def cdf(value: Array) -> Estimate:
+            if isinstance(self.target, ChartTarget) and self.target.is_aligned:
+                grid = self.target.problem.grid
+                r = grid.unconstrain(jnp.full(grid.size, value))[self.entry]
+                below, above = value <= lowest, value >= highest
+            else:
+                first, last = (self.parameter(end)[0] for end in labels.ends)
+                below, above = value <= jnp.fmax(first, lowest), value >= jnp.fmin(last, highest)
+                guess = jnp.where(below | above, jnp.nan, self.centre)
+                r, error, _ = self.crossing(value, None, guess)
+                r = jnp.where(error < jnp.inf, r, jnp.nan)
+            probability, error = labels.cdf(jnp.where(below | above, self.centre, r))
+            return jnp.where(below, 0.0, jnp.where(above, 1.0, probability)), error
+
+        def quantile(probability: Array, upper: Array) -> Estimate:
+            r, error = labels.quantile(jnp.where(probability == 0, 0.5, probability), upper)
+            value, slope = self.parameter(r)
+            if isinstance(labels, Histogram):
+                quartiles = (labels.quantile(jnp.array(0.25), jnp.array(side)) for side in (0, 1))
+                first, third = (self.parameter(r)[0] for r, _ in quartiles)
+                size = third - first
+            else:
+                signed = jnp.where(lowest * highest < 0, slope * labels.placement.scale / 2, 0.0)
+                size = jnp.maximum(jnp.abs(value), signed)
+            bound = self.parameter(jnp.where(upper, jnp.inf, -jnp.inf))[0]
+            bound = jnp.where(jnp.isnan(bound), jnp.where(upper, highest, lowest), bound)
+            return jnp.where(probability == 0, bound, value), slope * error / size
+
+        return Marginal(cdf, quantile, labels.log_mass)

@@ -8,13 +8,26 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxjcp.errors import Status
-from jaxjcp.inference.level_sets import level_set_marginal
-from jaxjcp.inference.problem import Answer, Estimate, Problem, code, excess, judged, retry
+from jaxjcp.inference.closed import closed_marginal
+from jaxjcp.inference.level_sets import LevelSets
+from jaxjcp.inference.problem import (
+    Answer,
+    Estimate,
+    Marginal,
+    Problem,
+    code,
+    excess,
+    judged,
+    retry,
+)
 from jaxjcp.inference.reduced import reduced_marginal
 from jaxjcp.inference.start import Start
+from jaxjcp.inference.target import Target
+from jaxjcp.model.shortcut import ClosedForm
 from jaxjcp.model.state import State
 from jaxjcp.numerics.batching import array_module
 from jaxjcp.numerics.placement import Tolerance
+from jaxjcp.numerics.rule import MOST_DIMENSIONS
 
 
 class Points(NamedTuple):
@@ -53,7 +66,7 @@ class Tabulated(NamedTuple):
 class MarginalKernel(eqx.Module):
     """The CDF or the quantiles of one entry of the parameters, for one distribution.
 
-    A shortcut's entries have their own formulas, so there `entry` is compiled in as `fixed_entry`.
+    A shortcut has several formulas. One is compiled in, and `entry` counts among those it serves.
     Only the first `count` points matter, so that few lengths need compiling.
     """
 
@@ -61,7 +74,7 @@ class MarginalKernel(eqx.Module):
     rtol: Array
     entry: Array
     count: Array
-    fixed_entry: int | None = eqx.field(static=True)
+    formula: int | None = eqx.field(static=True)
     question: Literal["cdf", "quantile"] = eqx.field(static=True)
 
     def __call__(self, element: tuple[State, Start | None, Points]) -> Tabulated:
@@ -77,12 +90,7 @@ class MarginalKernel(eqx.Module):
         def attempt(_: Array, earlier: tuple[Tabulated, Array]) -> tuple[Any, Array]:
             rtol = earlier[1]
             tolerance = Tolerance(rtol, jnp.full(1, -jnp.inf), jax.lax.stop_gradient(share))
-            if start is None:
-                assert self.fixed_entry is not None
-                shortcut = self.problem.family.shortcut(state)
-                marginal = reduced_marginal(shortcut, self.fixed_entry, tolerance)
-            else:
-                marginal = level_set_marginal(self.problem, state, start, self.entry, tolerance)
+            marginal = self._marginal(state, start, tolerance)
 
             def fill(index: Array, results: Estimate) -> Estimate:
                 point = jnp.where(status == 0, points.values[index], jnp.nan)
@@ -101,4 +109,23 @@ class MarginalKernel(eqx.Module):
 
         log_mass = None if start is None else (zeros[0], zeros[0])
         nothing = Tabulated(Answer.nothing(zeros.shape), log_mass)
-        return retry(attempt, (nothing, jax.lax.stop_gradient(0.1 * self.rtol)), 2)[0]
+        first = (nothing, jax.lax.stop_gradient(self.rtol * (0.8 if self._is_sampled else 0.1)))
+        if self.problem.shortcut_type is ClosedForm:
+            return attempt(share, first)[0][0]
+        return retry(attempt, first, 2)[0]
+
+    @property
+    def _is_sampled(self) -> bool:
+        return self.problem.dimension > MOST_DIMENSIONS
+
+    def _marginal(self, state: State, start: Start | None, tolerance: Tolerance) -> Marginal:
+        if start is not None:
+            sets = LevelSets(Target.of(self.problem, state), start, self.entry)
+            return sets.sampled(tolerance) if self._is_sampled else sets.integrated(tolerance)
+        assert self.formula is not None
+        shortcut = self.problem.shortcut(state)
+        if isinstance(shortcut, ClosedForm):
+            return closed_marginal(shortcut.laws[self.formula], self.entry)
+        return reduced_marginal(
+            shortcut, self.problem.known_status(state)[0], self.formula, tolerance
+        )

@@ -10,13 +10,17 @@ from jax import Array
 from jaxjcp.errors import Status
 from jaxjcp.inference.problem import Answer, Problem, code, judged
 from jaxjcp.inference.start import Start
+from jaxjcp.inference.target import Target
 from jaxjcp.model import measures
 from jaxjcp.model.state import State
+from jaxjcp.numerics.control import update_where
 from jaxjcp.numerics.derivatives import jacobian
 from jaxjcp.numerics.linalg import log_abs_det, times
-from jaxjcp.numerics.optimize import Objective, climb, polish, read_rays
+from jaxjcp.numerics.optimize import MOST_RAYS, Objective, Rays, climb, polish, read_rays
 
 Method = Literal["closed form", "newton", "gradient"]
+
+MOST_MODE_DIMENSIONS = 200
 
 
 class ModeKernel(eqx.Module):
@@ -27,17 +31,17 @@ class ModeKernel(eqx.Module):
     invariant: bool = eqx.field(static=True)
     method: Method = eqx.field(static=True)
 
-    def _objective(self, state: State) -> Objective:
-        problem, family = self.problem, self.problem.family
+    def _objective(self, target: Target) -> Objective:
+        family = target.problem.family
 
         def objective(u: Array) -> tuple[Array, Array]:
-            if self.invariant and isinstance(problem.measure, measures.Jeffreys):
-                return problem.log_kernel(state, u)
-            value, rounding = problem.log_density(state, u)
+            if self.invariant and isinstance(target.problem.measure, measures.Jeffreys):
+                return target.log_kernel(u)
+            value, rounding = target.log_density(u)
             if self.invariant:
-                theta, slopes = problem.theta(u), jacobian(problem.theta, u)
+                theta, slopes = target.theta(u), jacobian(target.theta, u)
                 return value - measures.jeffreys.log_density(family, theta, slopes)[0], rounding
-            slopes = jacobian(lambda u: problem.params(u)[family.chart.coordinates.free_entries], u)
+            slopes = jacobian(lambda u: target.params(u)[family.chart.coordinates.free_entries], u)
             return value - log_abs_det(slopes)[0], rounding
 
         return objective
@@ -45,37 +49,43 @@ class ModeKernel(eqx.Module):
     def __call__(self, element: tuple[State, Start | None]) -> Answer:
         """Only a closed form needs no start."""
         state, start = element
-        invalid = code(~state.is_valid, Status.INVALID)
+        family, invalid = self.problem.family, code(~state.is_valid, Status.INVALID)
         if start is None:
-            flat = self.problem.family.shortcut(state).jmap()
+            member, error = family.space.top(state)
+            flat = family.chart.read(family.space, member)
             status = jnp.maximum(invalid, code(jnp.isnan(flat), Status.NO_MODE))
-            answer = judged(flat, jnp.zeros_like(flat), self.rtol, status)
+            answer = judged(flat, error + jnp.zeros_like(flat), self.rtol, status)
         else:
-            answer = self._searched(state, start, invalid)
-        return answer.map(self.problem.family.chart.coordinates.unflatten)
+            answer = self._searched(Target.of(self.problem, state), start, invalid)
+        return answer.map(family.chart.coordinates.unflatten)
 
-    def _searched(self, state: State, start: Start, invalid: Array) -> Answer:
-        problem = self.problem
-        frozen = jax.lax.stop_gradient(self)._objective(jax.lax.stop_gradient(state))
-        frame = start.frame
+    def _searched(self, target: Target, start: Start, invalid: Array) -> Answer:
+        frozen, frame = self._objective(jax.lax.stop_gradient(target)), start.frame
         u = start.top if self.method == "newton" else climb(frozen, frame)
-        # A climb without end stops where float64 does, so growth is looked for from its start too.
-        rays = jax.vmap(lambda origin: read_rays(frozen, origin))(jnp.stack([u, frame.centre]))
-        # Where Newton's method found a top, a ray that looks level is only falling slowly.
-        level = rays.level[0] & ~(jnp.isfinite(start.log_guess) & (self.method == "newton"))
-        no_mode = rays.unbounded.any() | level.all(axis=1).any()
-        on_boundary = level.any(axis=1)
 
-        u, covariance, noise = polish(self._objective(state), u, ~on_boundary)
-        flat = problem.params(jnp.where(on_boundary, jnp.where(level[:, 1], jnp.inf, -jnp.inf), u))
+        def look(_: Rays) -> Rays:
+            # A climb without end stops where float64 does, so its start is looked from too.
+            both = jax.lax.map(lambda x: read_rays(frozen, x), jnp.stack([u, frame.centre]))
+            return Rays(both.level[0], both.unbounded.any(), both.surpassed[0])
 
-        slopes = jacobian(problem.params, u) * ~on_boundary
-        sensitivity = slopes @ covariance @ jacobian(problem.theta, u).T
-        error = jnp.abs(times(slopes, noise)) + times(jnp.abs(sensitivity), state.alpha_rounding)
-        lower, upper = problem.family.chart.coordinates.bounds.T
+        # A concave function's interior top is its only one.
+        doubtful = ~(jnp.isfinite(start.log_guess) & (self.method == "newton"))
+        rays = Rays.falling(len(u))
+        if len(u) <= MOST_RAYS or self.invariant:
+            rays = update_where(doubtful, look, rays)
+        no_mode = rays.unbounded | rays.level.all(axis=1).any()
+        on_boundary, end = rays.level.any(axis=1), jnp.where(rays.level[:, 1], jnp.inf, -jnp.inf)
+
+        u, covariance, noise = polish(self._objective(target), u, ~on_boundary)
+        flat = target.params(jnp.where(on_boundary, end, u))
+
+        slopes = jacobian(target.params, u) * ~on_boundary
+        sensitivity = jnp.abs(slopes @ covariance @ jacobian(target.theta, u).T)
+        error = jnp.abs(times(slopes, noise)) + times(sensitivity, target.state.alpha_rounding)
+        lower, upper = self.problem.family.chart.coordinates.bounds.T
         spread = jnp.sqrt(jnp.sum((slopes @ covariance) * slopes, axis=1))
         scale = jnp.maximum(jnp.abs(flat), jnp.where((lower < 0) & (upper > 0), spread, 0.0))
-        error = jnp.where(rays.surpassed[0], jnp.inf, jnp.where(error == 0, 0.0, error / scale))
+        error = jnp.where(rays.surpassed, jnp.inf, jnp.where(error == 0, 0.0, error / scale))
         # An error as large as the spread means that there may be no peak at all.
         error = jnp.where(jnp.max(error) < 1e-2, error, jnp.inf)
         return judged(flat, error, self.rtol, jnp.maximum(invalid, code(no_mode, Status.NO_MODE)))

@@ -1,5 +1,6 @@
 """The normalizer, means and covariances of one distribution."""
 
+from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -8,17 +9,26 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxjcp.inference.closed import closed_moments
+from jaxjcp.inference.finiteness import Finiteness
 from jaxjcp.inference.generic import generic_moments
 from jaxjcp.inference.problem import Problem
 from jaxjcp.inference.products import Moments, Order, Products
 from jaxjcp.inference.reduced import reduced_moments
+from jaxjcp.inference.sampled import sampled_moments
 from jaxjcp.inference.start import Start
+from jaxjcp.inference.target import Target
+from jaxjcp.model.shortcut import ClosedForm
 from jaxjcp.model.state import State
+from jaxjcp.numerics.rule import MOST_DIMENSIONS
 from jaxjcp.numerics.traced import Traced
 
 
 class MomentKernel(eqx.Module):
-    """The moments of one distribution, up to `order`, of its parameters or of a function `of`."""
+    """The moments of one distribution, up to `order`, of its parameters or of a function `of`.
+
+    An element without a start goes by the family's shortcut.
+    """
 
     problem: Problem
     of: Traced | None
@@ -26,40 +36,44 @@ class MomentKernel(eqx.Module):
     order: Order = eqx.field(static=True)
 
     @property
-    def uses_shortcut(self) -> bool:
-        """A shortcut knows the parameters' moments, but not those of any function."""
-        return self.problem.has_shortcut and self.of is None
-
-    @property
-    def _count(self) -> int:
+    def _products(self) -> Products:
         if self.order == "normalizer":
-            return 0
+            return Products(0, self.order)
         if self.of is None:
-            return self.problem.family.chart.coordinates.size
-        return sum(leaf.size for leaf in jax.tree.leaves(self.of.shapes))
+            return Products(self.problem.family.chart.coordinates.size, self.order)
+        return Products(sum(leaf.size for leaf in jax.tree.leaves(self.of.shapes)), self.order)
 
     def __call__(self, element: tuple[State, Start | None]) -> Moments:
         """Each output is its own array, so that one that is infinite spoils no other's gradient."""
         state, start = element
-        problem, products = self.problem, Products(self._count, self.order)
         if start is None:
-            status = problem.known_status(state)[0]
-            moments = reduced_moments(problem.family.shortcut(state), status, products, self.rtol)
+            shortcut, status = self.problem.shortcut(state), self.problem.known_status(state)[0]
+            if isinstance(shortcut, ClosedForm):
+                moments = closed_moments(shortcut, status, self.order, self.rtol)
+            else:
+                moments = reduced_moments(shortcut, status, self._products, self.rtol)
         else:
-            moments = generic_moments(problem, state, start, self._values, products, self.rtol)
-        if self.order == "covariance":
-            places = np.zeros((self._count, self._count), int)
-            for place, (i, j) in enumerate(products.pairs):
-                places[i, j] = places[j, i] = place
-            second = moments.second.map(lambda x: x[places])
-        else:
-            second = moments.second.map(self._unflatten)
+            moments = self._integrated(Target.of(self.problem, state), start)
+        second = moments.second
+        if self.order != "covariance":
+            second = second.map(self._unflatten)
+        elif second.value.ndim == 1:
+            second = second.map(lambda x: x[self._products.places])
         return Moments(moments.log_normalizer, moments.mean.map(self._unflatten), second)
 
-    def _values(self, u: Array) -> Array:
-        flat = self.problem.params(u)
+    def _integrated(self, target: Target, start: Start) -> Moments:
+        family, finiteness = self.problem.family, Finiteness()
+        if self.problem.is_exact and self.of is None:
+            orders = family.space.moment_orders(target.state, family.chart)
+            finiteness = Finiteness.from_orders(orders, self._products)
+        route = generic_moments if self.problem.dimension <= MOST_DIMENSIONS else sampled_moments
+        values = partial(self._values, target)
+        return route(target, start, values, self._products, finiteness, self.rtol)
+
+    def _values(self, target: Target, u: Array) -> Array:
+        flat = target.params(u)
         if self.of is None:
-            return flat[: self._count]
+            return flat[: self._products.size]
         outputs = self.of(self.problem.family.chart.coordinates.unflatten(flat))
         return jnp.concatenate([jnp.ravel(leaf) for leaf in jax.tree.leaves(outputs)])
 

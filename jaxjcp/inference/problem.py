@@ -13,8 +13,8 @@ from jaxjcp.errors import Status
 from jaxjcp.model.coordinates import Coordinates
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.measures import Jeffreys, Measure
+from jaxjcp.model.shortcut import Shortcut
 from jaxjcp.model.state import State
-from jaxjcp.numerics.derivatives import jacobian
 
 T = TypeVar("T")
 
@@ -83,6 +83,8 @@ class Problem(eqx.Module):
 
     family: ExponentialFamily
     measure: Measure
+    in_chart: bool = eqx.field(static=True, default=False)
+    """Whether to work in the parameters' coordinates even if the family has its own."""
 
     @property
     def grid(self) -> Coordinates:
@@ -90,40 +92,45 @@ class Problem(eqx.Module):
         return self.family.chart.grid(self.family.space)
 
     @property
-    def has_shortcut(self) -> bool:
-        """Whether the family's own formulas apply. They are for Jeffreys' measure."""
-        return self.family.has_shortcut and isinstance(self.measure, Jeffreys)
+    def dimension(self) -> int:
+        """The number of free parameters."""
+        return self.grid.dimension
+
+    @property
+    def _has_formulas(self) -> bool:
+        """A built-in family's formulas are for Jeffreys' measure, on all of its parameters."""
+        space = self.family.space
+        whole = self.dimension == space.free_dimension
+        return space.propriety is not None and whole and isinstance(self.measure, Jeffreys)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether formulas give propriety, the JMAP, and which moments of parameters are finite."""
+        return self._has_formulas and self.family.chart.name is not None
+
+    @property
+    def shortcut_type(self) -> type[Shortcut] | None:
+        """Which kind of shortcut serves the parameters, if any."""
+        return self.family.space.shortcut_type(self.family.chart) if self.is_exact else None
+
+    @property
+    def is_centred(self) -> bool:
+        """Whether the family's own coordinates serve."""
+        return (
+            self.is_exact and not self.in_chart and self.family.space.is_aligned(self.family.chart)
+        )
+
+    def shortcut(self, state: State) -> Shortcut:
+        """One distribution reduced to a single coordinate, or to none."""
+        return self.family.space.shortcut(state, self.family.chart)
 
     def known_status(self, state: State) -> tuple[Array, Array]:
         """What is known of propriety without integrating, and whether that settles it."""
-        exact = self.family.exact_status(state)
         invalid = code(~state.is_valid, Status.INVALID)
-        if exact is None or self.family.is_curved or not isinstance(self.measure, Jeffreys):
+        if not self._has_formulas:
             return invalid, invalid != 0
-        if self.family.chart.name is None:
+        exact = self.family.space.exact_status(state).astype(jnp.int8)
+        if not self.is_exact:
             # A user's parameters may cover only part of the space, where the mass may be finite.
             return invalid, (invalid != 0) | (exact == 0)
-        return jnp.maximum(invalid, exact.astype(jnp.int8)), jnp.array(True)
-
-    def params(self, u: Array) -> Array:
-        """The flat parameters at u."""
-        return self.family.chart.at(self.family.space, u)[0]
-
-    def theta(self, u: Array) -> Array:
-        """θ at u."""
-        return self.family.chart.at(self.family.space, u)[1]
-
-    def log_kernel(self, state: State, u: Array) -> tuple[Array, Array]:
-        """α·θ - βφ(θ) at u, less the state's offset, and its rounding error."""
-        value, rounding = state.log_kernel(self.family.space, self.theta(u))
-        return value, rounding + self.grid.rounding(self.grid.constrain(u))
-
-    def log_density(self, state: State, u: Array) -> tuple[Array, Array]:
-        """The unnormalized log density of u, less the state's offset, and its rounding error."""
-        kernel, rounding = self.log_kernel(state, u)
-        measure, more = self.measure.log_density(
-            self.family, self.theta(u), jacobian(self.theta, u)
-        )
-        # Close to a bound such as 1, the tail's continuation is better than its rounded values.
-        blurred = self.grid.rounding(self.grid.constrain(u)) > 1e-5
-        return jnp.where(blurred, jnp.nan, kernel + measure), rounding + more
+        return jnp.maximum(invalid, exact), jnp.array(True)

@@ -17,7 +17,7 @@ SHARE_OF_TOLERANCE = 0.4
 
 
 class Moments(NamedTuple):
-    """The log normalizer less the state's offset, means, and standard deviations or covariances."""
+    """The log normalizer less the exponent's offset, means, and standard deviations or covariances."""
 
     log_normalizer: Answer
     mean: Answer
@@ -38,6 +38,14 @@ class Products(NamedTuple):
         return [(i, i) for i in range(self.size)] if self.order == "std" else []
 
     @property
+    def places(self) -> np.ndarray:
+        """Where each entry of the covariance matrix stands among the pairs."""
+        places = np.zeros((self.size, self.size), int)
+        for place, (i, j) in enumerate(self.pairs):
+            places[i, j] = places[j, i] = place
+        return places
+
+    @property
     def entries(self) -> list[tuple[int, ...]]:
         """For each term, the quantities whose deviations multiply the density."""
         return [(), *((i,) for i in range(self.size)), *self.pairs]
@@ -47,7 +55,13 @@ class Products(NamedTuple):
         return [jnp.ones(()), *deviations, *(deviations[i] * deviations[j] for i, j in self.pairs)]
 
     def moments(
-        self, integrals: Terms, status: Array, centre: Array, units: Array, rtol: Array
+        self,
+        integrals: Terms,
+        status: Array,
+        centre: Array,
+        units: Array,
+        rtol: Array,
+        against_spread: bool = False,
     ) -> Moments:
         """The moments of units × (centre + deviation), for a distribution with this status."""
         log, factor, envelope, error, _, tail = integrals
@@ -72,7 +86,7 @@ class Products(NamedTuple):
         shift, shift_error, lost = value[singles], error[singles], diverges[singles]
         mean = jnp.where(lost, infinity[singles], centre + shift)
         # E|deviation| - |E deviation| is a lower bound on the spread.
-        scale = jnp.maximum(jnp.abs(mean), magnitude[singles] - jnp.abs(shift))
+        scale = jnp.maximum(magnitude[singles] - jnp.abs(shift), 0 if against_spread else abs(mean))
         means = judged(mean * units, _relative(shift_error, scale), rtol, outcome[singles])
 
         i, j = np.array(self.pairs, int).reshape(-1, 2).T

@@ -1,6 +1,8 @@
 """Each question asked of a whole batch: which kernels it needs, and in what order."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -10,32 +12,38 @@ from jax.tree_util import Partial
 
 from jaxjcp.inference.density import DensityKernel
 from jaxjcp.inference.marginals import MarginalKernel, Points, Tabulated
-from jaxjcp.inference.modes import Method, ModeKernel
+from jaxjcp.inference.modes import MOST_MODE_DIMENSIONS, Method, ModeKernel
 from jaxjcp.inference.moments import MomentKernel
 from jaxjcp.inference.problem import Answer, Problem
 from jaxjcp.inference.products import Moments, Order
-from jaxjcp.inference.start import Start, find_start
+from jaxjcp.inference.start import Start, StartKernel
 from jaxjcp.model.coordinates import Params, Shape
 from jaxjcp.model.family import POINT_LANES
 from jaxjcp.model.inputs import broadcast_to
+from jaxjcp.model.shortcut import ClosedForm, Shortcut
 from jaxjcp.model.state import State
 from jaxjcp.numerics.batching import array_module, concurrently, is_traced, map_elements
+from jaxjcp.numerics.importance import MOST_SAMPLED_DIMENSIONS
 from jaxjcp.numerics.rule import MOST_DIMENSIONS
 from jaxjcp.numerics.traced import Traced
+
+RTOL = 1e-8
+SAMPLED_RTOL = 1e-2
 
 _SEARCH_LANES = 256
 _MARGINAL_LANES = 8
 """Few, since lanes wait for each other and quantiles differ widely in cost."""
-_RULE_LANES = {1: 128, 2: 4, 3: 1}
+_RULE_LANES = {1: 128, 2: 4}
 """Distributions integrated together, by dimension: enough to fill a vector, within the cache."""
+_ELSEWHERE = "NumPyro can sample from or maximize its log_kernel, which has no such limit."
 
 
 def _status(problem: Problem, state: State) -> jax.Array:
     return problem.known_status(state)[0]
 
 
-def _offset(state: State) -> jax.Array:
-    return state.offset
+def _offset(problem: Problem, state: State) -> jax.Array:
+    return problem.family.space.exponent(state).offset
 
 
 class Batch(NamedTuple):
@@ -44,6 +52,7 @@ class Batch(NamedTuple):
     problem: Problem
     state: State
     rtol: Any
+    """None for each question's own default."""
     start: Start | None = None
 
     @property
@@ -53,70 +62,93 @@ class Batch(NamedTuple):
 
     @property
     def can_integrate(self) -> bool:
-        """Whether the rule reaches this many parameters."""
-        return self.problem.grid.dimension <= MOST_DIMENSIONS
+        """Whether integrals reach this many parameters without a shortcut."""
+        return self.problem.dimension <= MOST_SAMPLED_DIMENSIONS
+
+    def tolerance(self, integrating: bool) -> Any:
+        """`rtol`, for a question that does or does not integrate over all the coordinates."""
+        sampled = integrating and self.problem.dimension > MOST_DIMENSIONS
+        return np.float64(SAMPLED_RTOL if sampled else RTOL) if self.rtol is None else self.rtol
+
+    def _lanes(self, most: int) -> int:
+        """Fewer elements are vectorized together when each is large."""
+        return max(1, most // self.problem.family.space.bulk)
 
     def _expand(self, tree: Any, shape: Shape) -> Any:
         axes = len(self.shape)
         return jax.tree.map(lambda x: broadcast_to(x, shape + x.shape[axes:]), tree)
 
-    def _start(self) -> Start:
+    def _start(self, integrating: bool) -> Start:
         if self.start is not None:
             return self.start
         problem, state = self.problem, self.state
+        if integrating and not self.can_integrate:
+            raise ValueError(
+                f"Integrals are limited to {MOST_SAMPLED_DIMENSIONS} parameters, and this family "
+                f"has {problem.dimension}. Its modes still work. {_ELSEWHERE}"
+            )
         if is_traced(problem, state):
             problem, state = jax.lax.stop_gradient((problem, state))
-        return map_elements(Partial(find_start, problem), state, self.shape, _SEARCH_LANES)
+        adapted = integrating and problem.dimension > MOST_DIMENSIONS
+        lanes = 1 if adapted else self._lanes(_SEARCH_LANES)
+        return map_elements(StartKernel(problem, adapted), state, self.shape, lanes)
 
     def with_start(self) -> "Batch":
-        """The batch with the start that several questions will share, if they need one."""
-        return self if self.problem.has_shortcut else self._replace(start=self._start())
+        """The batch with the start that several integrals will share, if they need one."""
+        return self if self.problem.shortcut_type else self._replace(start=self._start(True))
 
-    def _rule_inputs(self, shortcut: bool) -> tuple[Start | None, int]:
-        """The start that the rule needs, and the lanes that suit it."""
-        if shortcut:
-            return None, _RULE_LANES[1]
-        dimension = self.problem.grid.dimension
-        if not self.can_integrate:
-            raise ValueError(
-                f"Integrals are limited to {MOST_DIMENSIONS} parameters, and this family has "
-                f"{dimension}. Modes and log_kernel still work, and NumPyro can sample from that."
-            )
-        return self._start(), _RULE_LANES[dimension]
+    def _route(self, shortcut: type[Shortcut] | None) -> tuple[Start | None, int]:
+        """The start that integrals need, and the lanes that suit them."""
+        if shortcut is None:
+            return self._start(True), self._lanes(_RULE_LANES.get(self.problem.dimension, 1))
+        return None, self._lanes(POINT_LANES if shortcut is ClosedForm else _RULE_LANES[1])
 
     def moments(self, order: Order, of: Traced | None = None) -> Moments:
-        """Moments up to an order. The log normalizer lacks the state's offset."""
-        kernel = MomentKernel(self.problem, of, self.rtol, order)
-        start, lanes = self._rule_inputs(kernel.uses_shortcut)
+        """Moments up to an order. The log normalizer lacks the exponent's offset."""
+        start, lanes = self._route(self.problem.shortcut_type if of is None else None)
+        kernel = MomentKernel(self.problem, of, self.tolerance(start is not None), order)
         return map_elements(kernel, (self.state, start), self.shape, lanes)
+
+    def _each(self, fn: Callable[[Problem, State], jax.Array]) -> Any:
+        kernel = Partial(fn, self.problem)
+        return map_elements(kernel, self.state, self.shape, self._lanes(POINT_LANES))
 
     def log_normalizer(self) -> Answer:
         """The log of the kernel's integral."""
         answer = self.moments("normalizer").log_normalizer
-        offset = map_elements(Partial(_offset), self.state, self.shape, POINT_LANES)
-        return answer._replace(value=answer.value + offset)
+        return answer._replace(value=answer.value + self._each(_offset))
 
     def propriety(self) -> Any:
         """The normalizer's status, without integrating where a formula gives it."""
-        if self.problem.has_shortcut:
-            return map_elements(Partial(_status, self.problem), self.state, self.shape, POINT_LANES)
+        if self.problem.is_exact:
+            return self._each(_status)
         return self.moments("normalizer").log_normalizer.status
 
     def mode(self, invariant: bool, method: Method | None = None) -> Answer:
         """The JMAP or the MAP, by the quickest method unless one is given."""
-        chosen: Method = method or "gradient"
-        if method is None and invariant and not self.problem.family.is_curved:
-            chosen = "closed form" if self.problem.has_shortcut else "newton"
-        start = None if chosen == "closed form" else self._start()
-        kernel = ModeKernel(self.problem, self.rtol, invariant, chosen)
+        problem, chosen = self.problem, method
+        if method is None and invariant and problem.is_exact:
+            chosen = "closed form"
+        elif chosen is None:
+            chosen = "newton" if invariant and not problem.family.is_curved else "gradient"
+        is_formula = chosen == "closed form" and problem.shortcut_type is ClosedForm
+        if problem.dimension > MOST_MODE_DIMENSIONS and not is_formula:
+            raise ValueError(
+                f"Modes are limited to {MOST_MODE_DIMENSIONS} parameters, and this family has "
+                f"{problem.dimension}. {_ELSEWHERE}"
+            )
+        if chosen == "newton":
+            problem = replace(problem, in_chart=True)
+        start = None if chosen == "closed form" else self._replace(problem=problem)._start(False)
+        kernel = ModeKernel(problem, self.tolerance(False), invariant, chosen)
         lanes = {"closed form": POINT_LANES, "newton": _SEARCH_LANES, "gradient": 16}[chosen]
-        return map_elements(kernel, (self.state, start), self.shape, lanes)
+        return map_elements(kernel, (self.state, start), self.shape, self._lanes(lanes))
 
     def density(self, params: Params, shape: Shape, normalizer: Answer | None) -> Answer:
         """The log density, or without a normalizer the log kernel, at parameters of this shape."""
         state, normalizer = self._expand((self.state, normalizer), shape)
-        kernel = DensityKernel(self.problem, self.rtol)
-        return map_elements(kernel, (state, params, normalizer), shape, POINT_LANES)
+        kernel = DensityKernel(self.problem, self.tolerance(False))
+        return map_elements(kernel, (state, params, normalizer), shape, self._lanes(POINT_LANES))
 
     def marginals(
         self,
@@ -127,8 +159,10 @@ class Batch(NamedTuple):
 
         Those broadcast with the batch. Their extra leading axes share one integration.
         """
-        shortcut = self.problem.has_shortcut
-        start, lanes = self._rule_inputs(shortcut)
+        shortcut = self.problem.shortcut_type
+        start, lanes = self._route(shortcut)
+        lanes = min(lanes, _RULE_LANES[1] if shortcut is ClosedForm else _MARGINAL_LANES)
+        places = self.problem.family.chart.coordinates.places
 
         def marginal(entry: int) -> Tabulated:
             values, upper = points[entry]
@@ -142,25 +176,26 @@ class Batch(NamedTuple):
                 for x in (values, upper)
             )
             inputs = self._expand((self.state, start), shape)
-            fixed = entry if shortcut else None
+            formula, index = (entry, 0) if shortcut else (None, entry)
+            if shortcut is ClosedForm:
+                formula, index = places[entry]
             kernel = MarginalKernel(
                 self.problem,
-                self.rtol,
-                jax.device_put(np.int32(entry)),
+                self.tolerance(start is not None),
+                jax.device_put(np.int32(index)),
                 jax.device_put(np.int32(count)),
-                fixed,
+                formula,
                 question,
             )
-            answer, log_mass = map_elements(
-                kernel, (*inputs, Points(*padded)), shape, min(lanes, _MARGINAL_LANES)
-            )
+            answer, log_mass = map_elements(kernel, (*inputs, Points(*padded)), shape, lanes)
             last_first = (len(shape), *range(len(shape)))
             answer = answer.map(lambda x: x[..., :count].transpose(last_first).reshape(full))
             return Tabulated(answer, log_mass)
 
         tasks = [partial(marginal, entry) for entry in points]
-        # A shortcut compiles a program per entry. Otherwise they share one, to compile once.
-        answers = concurrently(tasks, self, points) if shortcut else [task() for task in tasks]
+        # A shortcut compiles a program per formula. Entries that share one should compile it once.
+        apart = shortcut is not None and len(points) <= 2
+        answers = concurrently(tasks, self, points) if apart else [task() for task in tasks]
         return dict(zip(points, answers, strict=True))
 
     def checked_marginals(
@@ -168,6 +203,6 @@ class Batch(NamedTuple):
     ) -> dict[int, Answer]:
         """`marginals`, each held against the normalizer."""
         batch, normalizer = self.with_start(), None
-        if not self.problem.has_shortcut:
+        if not self.problem.shortcut_type:
             normalizer = batch.moments("normalizer").log_normalizer
         return {e: m.checked(normalizer) for e, m in batch.marginals(question, points).items()}

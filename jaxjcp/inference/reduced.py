@@ -1,14 +1,15 @@
-"""Moments and marginals through a family's shortcut: one line, and closed forms on it."""
+"""Moments and marginals of a JCP that reduces to one line, with closed forms on it."""
 
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxjcp.inference.problem import Estimate, Marginal
 from jaxjcp.inference.products import SHARE_OF_TOLERANCE, Moments, Products
-from jaxjcp.model.shortcut import Shortcut
+from jaxjcp.model.shortcut import Line
 from jaxjcp.numerics.panels import Table
 from jaxjcp.numerics.placed import bracket, integrate_placed, tabulate_placed
 from jaxjcp.numerics.placement import Placement, Tolerance
@@ -20,20 +21,25 @@ _OfLogRatio = Callable[[Array, Array], Estimate]
 
 
 def _place(
-    shortcut: Shortcut, integrand: Integrand, entries: list[tuple[int, ...]], tolerance: Tolerance
+    shortcut: Line,
+    status: Array,
+    integrand: Integrand,
+    entries: list[tuple[int, ...]],
+    tolerance: Tolerance,
 ) -> tuple[Placement, Array]:
     """Nodes for the moments of these products, and which of those are finite."""
     rates = jnp.array([shortcut.decay(product) for product in entries])
-    live = jnp.all(rates > 0, axis=1) & (shortcut.status == 0)
+    live = jnp.all(rates > 0, axis=1) & (status == 0)
     depth = 50 - jnp.log(tolerance.rtol * tolerance.share)
     slowest = jnp.min(jnp.where(live[:, None], rates, jnp.inf), axis=0)
     reach = shortcut.shoulder + depth * (shortcut.scale / 2 + 1 / slowest)
     return bracket(integrand, shortcut.scale, reach, tolerance, live), live
 
 
-def reduced_moments(shortcut: Shortcut, status: Array, products: Products, rtol: Array) -> Moments:
+def reduced_moments(shortcut: Line, status: Array, products: Products, rtol: Array) -> Moments:
     """The parameters' moments, by the laws of total expectation and covariance."""
     about_one = shortcut.concentrated & bool(products.pairs)
+    angles = np.array([shortcut.is_angle(i) for i in range(products.size)], bool)
 
     def integrand(u: Array) -> Point:
         means = [shortcut.log_mean(i, u) for i in range(products.size)]
@@ -43,37 +49,43 @@ def reduced_moments(shortcut: Shortcut, status: Array, products: Products, rtol:
             sizes = [jnp.where(about_one & (m < 0), 0.0, m) for m in means]
             gaps = [jnp.expm1(jnp.where(m < 0, m, -m)) * jnp.where(m < 0, 1, -1) for m in means]
             deviations = [jnp.where(about_one, gap, 1.0) for gap in gaps]
+        deviations = [jnp.zeros(()) if angles[i] else d for i, d in enumerate(deviations)]
         factors = products.of(deviations)
         for place, (i, j) in enumerate(products.pairs, 1 + products.size):
-            both = jnp.exp(means[i] - sizes[i] + means[j] - sizes[j])
-            factors[place] += both * shortcut.relative_covariance(i, j, u)
+            if shortcut.power(i) is None and shortcut.power(j) is None:
+                both = jnp.exp(means[i] - sizes[i] + means[j] - sizes[j])
+                factors[place] += both * shortcut.relative_covariance(i, j, u)
         log_density = shortcut.log_density(u)
         return Point([log_density + sum(sizes[i] for i in e) for e in products.entries], factors)
 
     # A variance's subtraction can magnify errors a few times.
     share = SHARE_OF_TOLERANCE / (16 if products.pairs else 1)
     tolerance = Tolerance(rtol * share, jnp.full(len(products.entries), -jnp.inf))
-    placement, live = _place(shortcut, integrand, products.entries, tolerance)
+    placement, live = _place(shortcut, status, integrand, products.entries, tolerance)
     integrals = integrate_placed(integrand, placement, tolerance, live)
     integrals = integrals._replace(
         log=integrals.log + shortcut.log_peak, tail=flag(~live, Tail.GROWS | Tail.POSITIVE)
     )
-    centre = jnp.where(about_one, jnp.ones(products.size), 0.0)
-    return products.moments(integrals, status, centre, shortcut.units[: products.size], rtol)
+    units = shortcut.units[: products.size]
+    centre = jnp.where(angles, units, about_one)
+    return products.moments(integrals, status, centre, jnp.where(angles, 1.0, units), rtol)
 
 
-def reduced_marginal(shortcut: Shortcut, entry: int, tolerance: Tolerance) -> Marginal:
+def reduced_marginal(shortcut: Line, status: Array, entry: int, tolerance: Tolerance) -> Marginal:
     """The marginal of a parameter, which is its unit times a positive ratio."""
 
     def density(u: Array) -> Point:
         return Point([shortcut.log_density(u)], [jnp.ones(())])
 
-    placement, _ = _place(shortcut, density, [()], tolerance)
+    placement, _ = _place(shortcut, status, density, [()], tolerance)
     unit, power = shortcut.units[entry], shortcut.power(entry)
     if power is None:
         tail, locate = _mixed(shortcut, entry, placement, tolerance)
     else:
         tail, locate = _tabulated(tabulate_placed(density, placement, tolerance), power)
+
+    if shortcut.is_angle(entry):
+        return _around(unit, shortcut.spread(entry), tail, locate)
 
     def cdf(value: Array) -> Estimate:
         ratio = value / unit
@@ -94,6 +106,17 @@ def reduced_marginal(shortcut: Shortcut, entry: int, tolerance: Tolerance) -> Ma
     return Marginal(cdf, quantile)
 
 
+def _around(centre: Array, spread: Array, tail: _OfLogRatio, locate: _OfLogRatio) -> Marginal:
+    """The marginal of an angle."""
+
+    def quantile(probability: Array, upper: Array) -> Estimate:
+        deviation, error = locate(jnp.where(probability == 0, 0.5, probability), upper)
+        value = centre + jnp.where(probability == 0, jnp.where(upper, jnp.pi, -jnp.pi), deviation)
+        return value, error / jnp.maximum(jnp.abs(value), spread)
+
+    return Marginal(lambda value: tail(value - centre, jnp.array(False)), quantile)
+
+
 def _tabulated(table: Table, power: float) -> tuple[_OfLogRatio, _OfLogRatio]:
     """The tail probability of the log ratio `power` × u, and its inverse."""
 
@@ -109,7 +132,7 @@ def _tabulated(table: Table, power: float) -> tuple[_OfLogRatio, _OfLogRatio]:
 
 
 def _mixed(
-    shortcut: Shortcut, entry: int, placement: Placement, tolerance: Tolerance
+    shortcut: Line, entry: int, placement: Placement, tolerance: Tolerance
 ) -> tuple[_OfLogRatio, _OfLogRatio]:
     """A log ratio's tail probability and its inverse, from its closed-form law given u."""
     spread = jax.lax.stop_gradient(shortcut.spread(entry))
@@ -122,7 +145,9 @@ def _mixed(
             factors = [jnp.ones(()), *shortcut.tail(entry, u, log_ratio, upper)]
             return Point([shortcut.log_density(u)], factors)
 
-        result = integrate_placed(integrand, placement, tolerance, jnp.ones(3, bool))
+        step = shortcut.step(entry, log_ratio)
+        nodes = placement if step is None else placement.crowded(*step)
+        result = integrate_placed(integrand, nodes, tolerance, jnp.ones(3, bool))
         _, probability, density = result.factor / result.factor[0]
         error = (result.error[1] + probability * result.error[0]) / result.factor[0]
         return probability, density, error
@@ -131,16 +156,26 @@ def _mixed(
         probability, _, error = integrals(log_ratio, upper)
         return jnp.minimum(probability, 1.0), error
 
-    def locate(wanted: Array, upper: Array) -> Estimate:
-        side = jnp.where(upper, -1.0, 1.0)
+    return tail, lambda wanted, upper: invert_tail(integrals, wanted, upper, spread)
 
-        def residual(log_ratio: Array) -> tuple[Array, Array, Array]:
-            probability, density, error = integrals(log_ratio, upper)
-            return side * jnp.log(probability / wanted), density / probability, error / probability
 
-        # Pólya's approximation to the normal quantile.
-        score = -jnp.sqrt(-jnp.pi / 2 * jnp.log(jnp.minimum(4 * wanted * (1 - wanted), 1.0)))
-        root = solve_increasing(residual, jax.lax.stop_gradient(side * spread * score), spread)
-        return root.x, root.error
+def invert_tail(
+    tail: Callable[[Array, Array], tuple[Array, Array, Array]],
+    wanted: Array,
+    upper: Array,
+    spread: Array,
+) -> Estimate:
+    """Where a variable that peaks near zero has a tail's probability.
 
-    return tail, locate
+    `tail` gives that probability, the density, and the probability's error.
+    """
+    side, spread = jnp.where(upper, -1.0, 1.0), jax.lax.stop_gradient(spread)
+
+    def residual(y: Array) -> tuple[Array, Array, Array]:
+        probability, density, error = tail(y, upper)
+        return side * jnp.log(probability / wanted), density / probability, error / probability
+
+    # Pólya's approximation to the normal quantile.
+    score = -jnp.sqrt(-jnp.pi / 2 * jnp.log(jnp.minimum(4 * wanted * (1 - wanted), 1.0)))
+    root = solve_increasing(residual, jax.lax.stop_gradient(side * spread * score), spread)
+    return root.x, root.error

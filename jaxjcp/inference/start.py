@@ -3,15 +3,18 @@
 from functools import partial
 from typing import NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxjcp.inference.problem import Problem
+from jaxjcp.inference.target import CentredTarget, Target
 from jaxjcp.model.coordinates import ordinary_point
 from jaxjcp.model.state import State
-from jaxjcp.numerics.control import select
+from jaxjcp.numerics.control import select, update_where
 from jaxjcp.numerics.derivatives import jacobian
+from jaxjcp.numerics.importance import adapt
 from jaxjcp.numerics.linalg import cholesky, inverse, times
 from jaxjcp.numerics.newton import Local, ascend
 from jaxjcp.numerics.optimize import fixed_starts
@@ -23,7 +26,7 @@ _APART = 8.0
 
 
 class Start(NamedTuple):
-    """Where the climb ended, a frame to integrate in, and Laplace's guess at the log normalizer."""
+    """Where the climb ended, a frame to integrate in, and a guess at the log normalizer."""
 
     top: Array
     frame: Frame
@@ -32,30 +35,60 @@ class Start(NamedTuple):
     """False if a second peak holds mass too far away for the rule to be sure of finding it."""
 
 
-def _default_frame(dimension: int) -> Frame:
-    """The frame for a distribution of which nothing is known."""
-    return Frame(jnp.asarray(ordinary_point(dimension)), jnp.eye(dimension))
+class StartKernel(eqx.Module):
+    """The start of one distribution. For sampling, its frame is `adapted` to the whole density."""
+
+    problem: Problem
+    adapted: bool = eqx.field(static=True)
+
+    def __call__(self, state: State) -> Start:
+        target = Target.of(*jax.lax.stop_gradient((self.problem, state)))
+        start = _at_centre(target) if isinstance(target, CentredTarget) else _climbed(target)
+        if not self.adapted:
+            return start
+        frame, log_mass = adapt(target.log_density, start.frame)
+        return start._replace(frame=frame, log_guess=log_mass)
 
 
-def find_start(problem: Problem, state: State) -> Start:
-    """Climb the kernel: by Newton's method in θ, or on a curved family by Fisher scoring."""
-    problem, state = jax.lax.stop_gradient((problem, state))
-    family, default = problem.family, _default_frame(problem.grid.dimension)
+def _at_centre(target: CentredTarget) -> Start:
+    scales = jnp.minimum(target.exponent.scales, 2.0)
+    zero = jnp.zeros_like(scales)
+    log_guess = target.log_density(zero)[0] + jnp.log(scales * jnp.sqrt(2 * jnp.pi)).sum()
+    return Start(zero, Frame(zero, jnp.diag(scales)), log_guess, jnp.array(True))
+
+
+def _natural_top(target: Target) -> tuple[Array, Array]:
+    """The θ that maximizes the exponent, and whether it is interior. If not, it is on the way."""
+    space, state = target.problem.family.space, target.state
+
+    def by_newton(_: tuple[Array, Array] | None) -> tuple[Array, Array]:
+        ascent = space.maximize(state.alpha, state.beta)
+        return ascent.x, space.is_interior(ascent)
+
+    if space.propriety is None:
+        return by_newton(None)
+    theta = space.top(state).member["natural"]
+    found = space.domain.contains(theta)
+    return update_where(~found, by_newton, (theta, found))
+
+
+def _climbed(target: Target) -> Start:
+    """Climb the kernel: in θ, or on a curved family by Fisher scoring."""
+    family, state, size = target.problem.family, target.state, target.problem.dimension
+    default = Frame(jnp.asarray(ordinary_point(size)), jnp.eye(size))
 
     def information(u: Array) -> Array:
         weight = jnp.where(state.beta > 0, state.beta, 1.0)
-        return weight * family.information(problem.theta(u), jacobian(problem.theta, u))
+        return weight * family.information(target.theta(u), jacobian(target.theta, u))
 
     def local(u: Array) -> Local:
-        slopes = jacobian(problem.theta, u).T
-        gradient = times(slopes, state.alpha - state.beta * family.space.mean(problem.theta(u)))
+        slopes = jacobian(target.theta, u).T
+        gradient = times(slopes, state.alpha - state.beta * family.space.mean(target.theta(u)))
         rounding = 1e4 * EPS * times(jnp.abs(slopes), jnp.abs(state.alpha))
-        return Local(*problem.log_kernel(state, u), gradient, rounding, information(u))
+        return Local(*target.log_kernel(u), gradient, rounding, information(u))
 
     if family.is_curved:
-        ascents = jax.lax.map(
-            partial(ascend, local), default.centre + fixed_starts(len(default.centre))
-        )
+        ascents = jax.lax.map(partial(ascend, local), default.centre + fixed_starts(size))
         ascent = jax.tree.map(lambda x: x[jnp.argmax(ascents.value)], ascents)
         top = ascent.x
         apart = ascents.x - top
@@ -65,15 +98,14 @@ def find_start(problem: Problem, state: State) -> Start:
             jnp.abs(ascent.step) < 1e-3 * (1 + jnp.abs(top))
         )
     else:
-        ascent = family.space.maximize(state.alpha, state.beta)
-        top, reached = family.chart.locate(family.space, ascent.x)
-        alone = jnp.array(True)
-        found = reached & family.space.is_interior(ascent)
+        theta, interior = _natural_top(target)
+        top, reached = family.chart.locate(family.space, theta)
+        alone, found = jnp.array(True), reached & interior
 
     frame = Frame(top, cholesky(inverse(information(top))))
+    height, rounding = target.log_kernel(top)
     # The Jeffreys factor cancels the determinant in Laplace's formula.
-    log_guess = ascent.value - state.offset + len(top) / 2 * jnp.log(2 * jnp.pi / state.beta)
+    log_guess = height + size / 2 * jnp.log(2 * jnp.pi / state.beta)
     # A top that rounding made, as on tied data, is no place to start.
-    found &= jnp.isfinite(frame.root).all() & (problem.log_kernel(state, top)[1] < 1e-3)
-    found &= state.beta > 0
+    found &= jnp.isfinite(frame.root).all() & (rounding < 1e-3) & (state.beta > 0)
     return Start(top, select(found, frame, default), jnp.where(found, log_guess, -jnp.inf), alone)

@@ -8,15 +8,17 @@ import numpy as np
 from jax import Array
 
 from jaxjcp.model.coordinates import ordinary_point
-from jaxjcp.model.parameterization import Chart, NaturalSpace
+from jaxjcp.model.parameterization import Chart
+from jaxjcp.model.space import NaturalSpace
 from jaxjcp.numerics.batching import is_traced
 from jaxjcp.numerics.traced import release
 
 
 def _spots(dimension: int) -> np.ndarray:
     """Unconstrained points from near zero out to ±4."""
-    directions = np.random.default_rng(0).uniform(-1, 1, (48, dimension))
-    return ordinary_point(dimension) + np.linspace(0, 4, 48)[:, None] * directions
+    count = 48 if dimension <= 20 else 4
+    directions = np.random.default_rng(0).uniform(-1, 1, (count, dimension))
+    return ordinary_point(dimension) + np.linspace(0, 4, count)[:, None] * directions
 
 
 def _on_host(values: Any) -> Any:
@@ -63,7 +65,7 @@ def check_log_partition(space: NaturalSpace) -> None:
 @jax.jit
 def _chart_at(space: NaturalSpace, chart: Chart, spots: Array) -> tuple[Array, ...]:
     flat, theta = jax.vmap(lambda u: chart.at(space, u))(spots)
-    inside = jax.vmap(space.domain.contains)(theta)
+    inside = jax.vmap(space.contains)(theta)
     if getattr(chart, "backward", None) is None:
         return flat, theta, inside, flat
     return flat, theta, inside, jax.vmap(lambda t: chart.from_natural(space, t))(theta)

@@ -150,7 +150,7 @@ class Coordinates:
     @staticmethod
     def named(declared: Mapping[str, Constraint], shapes: Mapping[str, Shape]) -> "Coordinates":
         """One constraint for each parameter; those without a shape are scalars."""
-        ordered = tuple(np.empty(shapes.get(name, ())).shape for name in declared)
+        ordered = tuple(np.broadcast_to(0, shapes.get(name, ())).shape for name in declared)
         entries = zip(declared.items(), ordered, strict=True)
         pieces = [p for (name, c), shape in entries for p in _pieces(name, c, shape)]
         coordinates = Coordinates(tuple(declared), ordered, tuple(pieces))
@@ -243,6 +243,11 @@ class Coordinates:
         """Each of a parameter's entries: its place in the flat vector, and its own index."""
         places = self.unflatten(np.arange(self.size))[name]
         return [(int(places[index]), index) for index in np.ndindex(places.shape)]
+
+    @property
+    def places(self) -> list[tuple[int, int]]:
+        """For each entry of the flat vector, its parameter's number and its own within that."""
+        return [(n, i) for n, shape in enumerate(self.shapes) for i in range(math.prod(shape))]
 
     def trace(self, fn: Callable[[Params], Any]) -> Traced:
         """A user's function of these parameters."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
+from operator import itemgetter
 from typing import Any, Self
 
 import equinox as eqx
@@ -10,50 +11,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.tree_util import Partial
-from numpyro.distributions import constraints
+from numpyro.distributions import Distribution, constraints
 from numpyro.distributions.constraints import Constraint
 
 from jaxjcp.model.checks import check_chart, check_log_partition
-from jaxjcp.model.coordinates import Coordinates, Params, Shape
+from jaxjcp.model.coordinates import Params, Shape
+from jaxjcp.model.declared import Declared, read_domain
+from jaxjcp.model.definition import Definition
 from jaxjcp.model.inputs import broadcast_to, first_position, require, require_float64
 from jaxjcp.model.observations import SampleSpace
-from jaxjcp.model.parameterization import (
-    Chart,
-    DeclaredChart,
-    MeanChart,
-    NaturalSpace,
-    Parameterization,
-)
-from jaxjcp.model.shortcut import Shortcut
-from jaxjcp.model.state import RawSums, State
+from jaxjcp.model.parameterization import Chart, DeclaredChart, Parameterization
+from jaxjcp.model.space import Member
 from jaxjcp.numerics.batching import is_traced, map_elements
-from jaxjcp.numerics.derivatives import hessian, jacobian
-from jaxjcp.numerics.linalg import half_log_det
-from jaxjcp.numerics.traced import Traced
+from jaxjcp.numerics.derivatives import jacobian
+from jaxjcp.numerics.linalg import product
 
 POINT_LANES = 1024
 """Elements vectorized together when each costs only a formula."""
-
-
-def _theta_of(params: Params) -> Array:
-    return params["theta"]
-
-
-def _as_theta(theta: Array) -> Params:
-    return {"theta": theta}
-
-
-def _domain(domain: Constraint | Sequence[Constraint], dimension: int | None) -> Coordinates:
-    if isinstance(domain, Sequence):
-        if not domain or dimension not in (None, len(domain)):
-            raise ValueError(f"domain has {len(domain)} constraints for dimension={dimension}.")
-        return Coordinates.vector("theta", domain)
-    if dimension is None and getattr(domain, "event_dim", 0) > 0:
-        raise ValueError(f"With the vector constraint {domain}, pass dimension= too.")
-    coordinates = Coordinates.named({"theta": domain}, {"theta": (dimension or 1,)})
-    if coordinates.dimension < coordinates.size:
-        raise ValueError("The natural parameter's domain must be an open set; a simplex is not.")
-    return coordinates
 
 
 class ExponentialFamily(eqx.Module):
@@ -69,10 +43,12 @@ class ExponentialFamily(eqx.Module):
         support: the constraint that data must meet.
         event_shape: the shape of one observation.
         dimension: θ's length, where `domain` is one constraint.
+        sampler: `(key, theta)` to one observation. Drawing data needs it.
+        log_cdf: `(theta, x)` to log P(X <= x).
+        log_survival: `(theta, x)` to log P(X > x). Either of these two gives the other.
     """
 
-    space: NaturalSpace
-    observations: SampleSpace
+    space: Definition
     chart: Chart
 
     def __init__(
@@ -84,17 +60,19 @@ class ExponentialFamily(eqx.Module):
         support: Constraint | None = None,
         event_shape: Shape = (),
         dimension: int | None = None,
+        sampler: Callable[[Array, Array], Any] | None = None,
+        log_cdf: Callable[[Array, Array], Any] | None = None,
+        log_survival: Callable[[Array, Array], Any] | None = None,
     ) -> None:
         require_float64()
-        coordinates = _domain(domain, dimension)
-        function = Traced(log_partition, coordinates.abstract["theta"])
-        if getattr(function.shapes, "size", None) != 1:
-            raise ValueError(f"log_partition must give one number, but gives {function.shapes}.")
-        self.space = NaturalSpace(function, coordinates)
-        self.observations = SampleSpace.bind(
+        coordinates = read_domain(domain, dimension)
+        observations = SampleSpace.bind(
             tuple(event_shape), coordinates.size, statistic, log_base_measure, support
         )
-        self.chart = self.charts()["natural"]
+        self.space = Declared(
+            coordinates, observations, log_partition, sampler, log_cdf, log_survival
+        )
+        self.chart = self.space.charts()["natural"]
         check_log_partition(self.space)
 
     @property
@@ -106,6 +84,11 @@ class ExponentialFamily(eqx.Module):
     def dimension(self) -> int:
         """The length of θ."""
         return self.space.domain.size
+
+    @property
+    def observations(self) -> SampleSpace:
+        """The support, the statistic and the base measure."""
+        return self.space.observations
 
     @property
     def event_shape(self) -> Shape:
@@ -133,7 +116,7 @@ class ExponentialFamily(eqx.Module):
             check_chart(self.space, chart)
         elif self.is_curved:
             raise ValueError("A curved family offers no named parameterizations.")
-        elif parameterization in (offered := self.charts()):
+        elif parameterization in (offered := self.space.charts()):
             chart = offered[parameterization]
         else:
             close = get_close_matches(str(parameterization), offered, 1)
@@ -160,16 +143,25 @@ class ExponentialFamily(eqx.Module):
 
     def log_prob(self, params: Any, x: Any) -> Array:
         """log f(x | params), which is -inf outside the support."""
-        return self.map_params(_log_prob, params, x)
+        return self.map_params(_log_prob, params, x, limits=True)
 
-    def map_params(self, fn: Callable[..., Any], params: Any, x: Any = None) -> Any:
-        """Apply `fn(family, flat, theta, x)` over a batch, refusing parameters out of range."""
+    def distribution(self, params: Any) -> Distribution:
+        """The law of one observation, as a NumPyro distribution."""
+        return self.space.distribution(self.map_params(_member, params, limits=True))
+
+    def map_params(
+        self, fn: Callable[..., Any], params: Any, x: Any = None, *, limits: bool = False
+    ) -> Any:
+        """Apply `fn(family, flat, member, x)` over a batch, refusing parameters out of range.
+
+        With `limits`, those on the boundary that still give a law are in range.
+        """
         shapes = {}
         if x is not None:
             x, shapes["x"] = self.observations.read(x)
         params, batch = self.chart.coordinates.read(params, **shapes)
         x = x if x is None else broadcast_to(x, batch + self.event_shape)
-        kernel = Partial(_within_range, self, Partial(fn))
+        kernel = Partial(_within_range, self, Partial(fn), np.bool_(limits))
         result, inside = map_elements(kernel, (params, x), batch, POINT_LANES)
         if not is_traced(inside) and not inside.all():
             position, index = first_position("params", ~inside)
@@ -177,95 +169,71 @@ class ExponentialFamily(eqx.Module):
             raise ValueError(f"{position} = {values} is outside the family's parameter space.")
         return jax.tree.map(jnp.asarray, result)
 
+    def member(self, flat: Array) -> Member:
+        """The member at one point."""
+        return self.chart.member(self.space, flat, self.chart.to_natural(self.space, flat))
+
+    def contains(self, flat: Array, member: Member) -> Array:
+        """Whether one point is strictly within range."""
+        inside = self.chart.coordinates.contains(flat)
+        return inside & self.space.domain.contains(member["natural"])
+
     def information(self, theta: Array, slopes: Array) -> Array:
         """The information at one point, in coordinates η with dθ/dη = `slopes`."""
-        pulled = jnp.sum(self.space.variance(theta)[:, :, None] * slopes, axis=1)
-        return jnp.sum(slopes[:, :, None] * pulled[:, None], axis=0)
+        return product(slopes.T, product(self.space.variance(theta), slopes))
 
-    def slopes(self, flat: Array) -> Array:
-        """The Jacobian of θ in the free parameters, at one point."""
+    def slopes(self, flat: Array, of: Callable[[Member], Array] = itemgetter("natural")) -> Array:
+        """The Jacobian of θ, or of a function of the member, in the free parameters at one point."""
         coordinates = self.chart.coordinates
         return jacobian(
-            lambda move: self.chart.to_natural(self.space, coordinates.displace(flat, move)),
+            lambda move: of(self.member(coordinates.displace(flat, move))),
             jnp.zeros(coordinates.dimension),
         )
-
-    # A built-in family overrides the methods below with what it knows exactly.
-
-    @property
-    def state_type(self) -> type[State]:
-        """How priors on this family hold their hyperparameters."""
-        return RawSums
-
-    @property
-    def propriety(self) -> str | None:
-        """The exact condition for a proper JCP, in words, if it is known."""
-        return None
-
-    def charts(self) -> dict[str, Chart]:
-        """The parameterizations on offer."""
-        means = Coordinates.named({"mean": constraints.real}, {"mean": (self.dimension,)})
-        natural = DeclaredChart(
-            self.space.domain,
-            forward=Partial(_theta_of),
-            backward=Partial(_as_theta),
-            name="natural",
-        )
-        return {"natural": natural, "mean": MeanChart(means)}
-
-    def log_density(self, theta: Array, x: Array) -> Array:
-        """log f(x | θ) for one observation in the support."""
-        base = self.observations.log_base_measure(x)
-        return jnp.sum(theta * self.observations.statistic(x)) - self.log_partition(theta) + base
-
-    def half_log_det_variance(self, theta: Array) -> tuple[Array, Array]:
-        """½ log det ∇²φ(θ), and how much its formula magnifies rounding."""
-        return half_log_det(hessian(self.log_partition, theta))
-
-    @property
-    def has_shortcut(self) -> bool:
-        """Whether `shortcut` serves the present parameterization."""
-        return False
-
-    def shortcut(self, state: Any) -> Shortcut:
-        """One JCP reduced to a single coordinate."""
-        raise NotImplementedError
-
-    def exact_status(self, state: Any) -> Array | None:
-        """Whether one JCP on the whole natural space is proper, if a formula says."""
-        return None
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(self.names)})"
 
 
 def _within_range(
-    family: ExponentialFamily, fn: Callable[..., Array], element: tuple[Params, Array | None]
-) -> tuple[Array, Array]:
+    family: ExponentialFamily,
+    fn: Callable[..., Any],
+    limits: Any,
+    element: tuple[Params, Array | None],
+) -> tuple[Any, Array]:
     params, x = element
-    coordinates = family.chart.coordinates
-    flat = coordinates.flatten(params)
-    theta = family.chart.to_natural(family.space, flat)
-    inside = coordinates.contains(flat) & family.space.domain.contains(theta)
-    result = fn(family, flat, theta, x)
+    chart, space = family.chart, family.space
+    flat = chart.coordinates.flatten(params)
+    member = family.member(flat)
+    inside = family.contains(flat, member) | limits & chart.admits(space, flat)
+    result = fn(family, flat, member, x)
     return jax.tree.map(lambda y: jnp.where(inside, y, jnp.nan), result), inside
 
 
-def _to_natural(family: ExponentialFamily, flat: Array, theta: Array, x: None) -> Array:
-    return theta
+def _to_natural(family: ExponentialFamily, flat: Array, member: Member, x: None) -> Array:
+    return member["natural"]
 
 
-def _fisher_information(family: ExponentialFamily, flat: Array, theta: Array, x: None) -> Array:
-    return family.information(theta, family.slopes(flat))
+def _member(family: ExponentialFamily, flat: Array, member: Member, x: None) -> Member:
+    return member
 
 
-def _log_prob(family: ExponentialFamily, flat: Array, theta: Array, x: Array) -> Array:
-    outside = ~family.observations.in_support(x) & ~jnp.isnan(x).any()
-    return jnp.where(outside, -jnp.inf, family.log_density(theta, x))
+def _fisher_information(family: ExponentialFamily, flat: Array, member: Member, x: None) -> Array:
+    if (orthogonal := family.space.orthogonal(member)) is None:
+        return family.information(member["natural"], family.slopes(flat))
+
+    def coordinates(member: Member) -> Array:
+        return (family.space.orthogonal(member) or orthogonal)[0]
+
+    slopes = family.slopes(flat, coordinates)
+    return slopes.T @ (orthogonal[1][:, None] * slopes)
+
+
+def _log_prob(family: ExponentialFamily, flat: Array, member: Member, x: Array) -> Array:
+    return family.space.distribution(member).log_prob(x)
 
 
 def _from_natural(family: ExponentialFamily, values: Params) -> tuple[Params, Array]:
     theta = values["theta"]
     flat = family.chart.from_natural(family.space, theta)
-    found = family.space.domain.contains(theta) & ~jnp.isnan(flat).any()
+    found = family.space.contains(theta) & ~jnp.isnan(flat).any()
     return family.chart.coordinates.unflatten(jnp.where(found, flat, jnp.nan)), found

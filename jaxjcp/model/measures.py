@@ -29,7 +29,7 @@ class Jeffreys(Measure):
         if family.is_curved:
             value, magnification = half_log_det(family.information(theta, slopes))
             return value, EPS * magnification
-        value, magnification = family.half_log_det_variance(theta)
+        value, magnification = family.space.half_log_det_variance(theta)
         log_jacobian, stretch = log_abs_det(slopes)
         return value + log_jacobian, EPS * (magnification + stretch)
 

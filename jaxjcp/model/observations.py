@@ -1,6 +1,7 @@
 """Reading and validating data."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -15,10 +16,25 @@ from jaxjcp.model.inputs import as_floats, first_position, require
 from jaxjcp.numerics.traced import Traced
 
 
+def needed(fn: Callable[[Any], Array] | None, name: str) -> Callable[[Any], Array]:
+    """An optional part of a user's family, for a call that cannot do without it."""
+    if fn is None:
+        raise ValueError(f"This call needs the family's `{name}`; pass it to ExponentialFamily.")
+    return fn
+
+
 def _over_leading_axes(fn: Callable[[Array], Array], x: Array, event_shape: Shape) -> Array:
     for _ in range(x.ndim - len(event_shape)):
         fn = jax.vmap(fn)
     return fn(x)
+
+
+@dataclass(frozen=True)
+class Support:
+    """Where data lie: in words, for errors, and as a NumPyro constraint if there is one."""
+
+    description: str
+    constraint: Constraint | None = field(default=None, compare=False)
 
 
 class SampleSpace(eqx.Module):
@@ -31,7 +47,7 @@ class SampleSpace(eqx.Module):
     statistic_fn: Callable[[Array], Array] | None
     log_base_measure_fn: Callable[[Array], Array] | None
     support_fn: Callable[[Array], Array] | None
-    support_name: str = eqx.field(static=True)
+    support: Support = eqx.field(static=True)
 
     @staticmethod
     def bind(
@@ -50,15 +66,10 @@ class SampleSpace(eqx.Module):
                     f"{name} must map one observation of shape {event_shape} to {size} "
                     f"number(s), but gives {traced.shapes}."
                 )
-        return SampleSpace(event_shape, t, base, inside, repr(support))
+        return SampleSpace(event_shape, t, base, inside, Support(repr(support), support))
 
     def _declared(self, name: str) -> Callable[[Array], Array]:
-        fn = getattr(self, f"{name}_fn")
-        if fn is None:
-            raise ValueError(
-                f"This call needs the family's `{name}`; pass it to ExponentialFamily."
-            )
-        return fn
+        return needed(getattr(self, f"{name}_fn"), name)
 
     def statistic(self, x: Array) -> Array:
         """t(x), along a new last axis."""
@@ -92,19 +103,31 @@ class SampleSpace(eqx.Module):
             )
         return x, x.shape[:leading]
 
+    def _wrong_entries(self, value: np.ndarray) -> np.ndarray:
+        """The entries of one observation that are at fault, where the support is told by entry."""
+        wrong = ~np.isfinite(value)
+        if self.support_fn is not None and not wrong.any():
+            inside = np.asarray(self.support_fn(jnp.asarray(value)), bool)
+            if inside.shape == value.shape and inside.any():
+                return ~inside
+        return wrong
+
     def refuse(self, x: np.ndarray, wrong: np.ndarray) -> ValueError:
         """The error that names the first wrong observation."""
         position, index = first_position("x", wrong)
         value = x[index]
+        if self.event_shape and (entries := self._wrong_entries(value)).any():
+            entry, within = first_position("", entries)
+            position, value = position + entry, value[within]
         if np.isnan(value).any():
             cause = "is missing (NaN). Drop it, mask it, or give it weight 0"
         elif np.isinf(value).any():
             cause = "is not finite"
-        elif not self.in_support(jnp.asarray(value)):
-            cause = f"is outside the family's support, {self.support_name}"
+        elif not self.in_support(jnp.asarray(x[index])):
+            cause = f"is outside the family's support, {self.support.description}"
         else:
-            t = self.statistic(jnp.asarray(value))
-            cause = f"is outside the family's support: its statistic {t} is not finite"
+            t = self.statistic(jnp.asarray(x[index]))
+            cause = f"is outside the family's support or range: its statistic {t} is not finite"
         return ValueError(f"{position} = {value.tolist()} {cause}.")
 
 
@@ -141,5 +164,10 @@ def read_sample(space: SampleSpace, data: Any, axis: int | None, weights: Any) -
         )
     if np.ma.is_masked(data):
         masked = np.ma.getmaskarray(data).reshape(*leading, -1)
+        if axis is None and np.any(masked.any(axis=-1) & ~masked.all(axis=-1)):
+            raise ValueError(
+                "x is masked in part of an observation, and dropping it would lose the rest. For "
+                "a regression, leave those rows out of both the design and the response."
+            )
         w = w * ~masked.any(axis=-1)
     return Sample(x, w, axis)

@@ -12,9 +12,10 @@ from jax import Array
 from numpyro.distributions.constraints import Constraint
 
 from jaxjcp.model.coordinates import Coordinates, Params, Shape, ordinary_point
-from jaxjcp.numerics.derivatives import hessian, jacobian
+from jaxjcp.model.space import Member, NaturalSpace
+from jaxjcp.numerics.derivatives import jacobian
 from jaxjcp.numerics.linalg import times
-from jaxjcp.numerics.newton import Ascent, Local, ascend
+from jaxjcp.numerics.newton import Local, ascend
 from jaxjcp.numerics.terms import EPS
 from jaxjcp.numerics.traced import Traced
 
@@ -46,46 +47,6 @@ class Parameterization(eqx.Module):
         self.from_natural = from_natural
 
 
-class NaturalSpace(eqx.Module):
-    """The log-partition function φ on its domain."""
-
-    function: Callable[[Array], Array]
-    domain: Coordinates
-
-    def log_partition(self, theta: Array) -> Array:
-        """φ(θ)."""
-        return self.function(theta).reshape(())
-
-    def mean(self, theta: Array) -> Array:
-        """∇φ(θ), the statistic's mean."""
-        return jacobian(self.log_partition, theta)
-
-    def variance(self, theta: Array) -> Array:
-        """∇²φ(θ), the statistic's covariance."""
-        return jnp.asarray(hessian(self.log_partition, theta))
-
-    def maximize(self, alpha: Array, beta: Array) -> Ascent:
-        """Climb α·θ - βφ(θ) by damped Newton. Where β > 0 its top solves ∇φ(θ) = α/β."""
-
-        def local(theta: Array) -> Local:
-            partition, mean = beta * self.log_partition(theta), beta * self.mean(theta)
-            value = jnp.sum(alpha * theta) - partition
-            return Local(
-                value=jnp.where(self.domain.contains(theta), value, jnp.nan),
-                value_rounding=EPS * (jnp.sum(jnp.abs(alpha * theta)) + jnp.abs(partition)),
-                gradient=alpha - mean,
-                gradient_rounding=EPS * (jnp.abs(alpha) + jnp.abs(mean)),
-                curvature=jnp.where(beta == 0, 1.0, jnp.abs(beta)) * self.variance(theta),
-            )
-
-        return ascend(local, self.domain.constrain(jnp.asarray(ordinary_point(self.domain.size))))
-
-    def is_interior(self, ascent: Ascent) -> Array:
-        """Whether a climb ended at a top, and not on its way to a boundary."""
-        here, there = map(self.domain.unconstrain, (ascent.x, ascent.x + ascent.step))
-        return ascent.converged & jnp.all(jnp.abs(there - here) < 1e-4 * (1 + jnp.abs(here)))
-
-
 class Chart(eqx.Module):
     """A family's parameters, and unconstrained coordinates u in which to integrate over them.
 
@@ -95,17 +56,36 @@ class Chart(eqx.Module):
     coordinates: eqx.AbstractVar[Coordinates]
     name: eqx.AbstractVar[str | None]
 
-    @abc.abstractmethod
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The parameters' keys in a `Member`, if the family offers them itself."""
+        return self.coordinates.names
+
     def grid(self, space: NaturalSpace) -> Coordinates:
         """The coordinates whose unconstrained form is u."""
+        return self.coordinates
 
-    @abc.abstractmethod
     def at(self, space: NaturalSpace, u: Array) -> tuple[Array, Array]:
         """The parameters and θ at u."""
+        flat = self.coordinates.constrain(u)
+        return flat, self.to_natural(space, flat)
 
-    @abc.abstractmethod
     def locate(self, space: NaturalSpace, theta: Array) -> tuple[Array, Array]:
         """The u whose θ is closest to this one, and whether it is this one."""
+        u = self.coordinates.unconstrain(self.from_natural(space, theta))
+        return u, jnp.all(jnp.isfinite(u))
+
+    def member(self, space: NaturalSpace, flat: Array, theta: Array) -> Member:
+        """The member with these parameters, whose θ is known."""
+        return space.member(theta)
+
+    def read(self, space: NaturalSpace, member: Member) -> Array:
+        """A member's parameters."""
+        return self.from_natural(space, member["natural"])
+
+    def admits(self, space: NaturalSpace, flat: Array) -> Array:
+        """Whether parameters on the boundary, such as a probability of one, still give a law."""
+        return jnp.array(False)
 
     @abc.abstractmethod
     def to_natural(self, space: NaturalSpace, flat: Array) -> Array:
@@ -116,13 +96,30 @@ class Chart(eqx.Module):
         """The parameters for this θ, or NaN if there are none."""
 
 
+class NaturalChart(Chart):
+    """θ itself."""
+
+    coordinates: Coordinates
+    name: str | None = eqx.field(static=True, default="natural")
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return ("natural",)
+
+    def to_natural(self, space: NaturalSpace, flat: Array) -> Array:
+        return flat
+
+    def from_natural(self, space: NaturalSpace, theta: Array) -> Array:
+        return theta
+
+
 class DeclaredChart(Chart):
-    """Parameters with a formula for θ. `name` is set if the family offers them itself."""
+    """A user's parameters."""
 
     coordinates: Coordinates
     forward: Callable[[Params], Array]
     backward: Callable[[Array], Params] | None
-    name: str | None = eqx.field(static=True)
+    name: str | None = eqx.field(static=True, default=None)
 
     @staticmethod
     def bind(declared: Parameterization, space: NaturalSpace) -> "DeclaredChart":
@@ -142,14 +139,7 @@ class DeclaredChart(Chart):
                 raise ValueError(
                     f"from_natural must give {coordinates.abstract}, but gives {backward.shapes}."
                 )
-        return DeclaredChart(coordinates, forward=forward, backward=backward, name=None)
-
-    def grid(self, space: NaturalSpace) -> Coordinates:
-        return self.coordinates
-
-    def at(self, space: NaturalSpace, u: Array) -> tuple[Array, Array]:
-        flat = self.coordinates.constrain(u)
-        return flat, self.to_natural(space, flat)
+        return DeclaredChart(coordinates, forward=forward, backward=backward)
 
     def to_natural(self, space: NaturalSpace, flat: Array) -> Array:
         return self.forward(self.coordinates.unflatten(flat)).ravel()
@@ -162,8 +152,7 @@ class DeclaredChart(Chart):
 
     def locate(self, space: NaturalSpace, theta: Array) -> tuple[Array, Array]:
         if self.backward is not None:
-            u = self.coordinates.unconstrain(self.from_natural(space, theta))
-            return u, jnp.all(jnp.isfinite(u))
+            return super().locate(space, theta)
         target = space.domain.unconstrain(theta)
         # Misfits are relative, so that entries of any size count alike.
         unit = jax.lax.stop_gradient(jnp.clip(jnp.abs(target), 1e-30, 1.0))
@@ -207,6 +196,9 @@ class MeanChart(Chart):
 
     coordinates: Coordinates
     name: str | None = eqx.field(static=True, default="mean")
+
+    def read(self, space: NaturalSpace, member: Member) -> Array:
+        return member["mean"] if "mean" in member else space.mean(member["natural"])
 
     def grid(self, space: NaturalSpace) -> Coordinates:
         return space.domain

@@ -1,25 +1,38 @@
-"""What a family may declare so that its integrals run over one coordinate only."""
+"""What a family may declare so that its integrals run over one coordinate, or none."""
 
 import abc
+from collections.abc import Callable
+from typing import NamedTuple
 
 import equinox as eqx
 from jax import Array
 
+from jaxjcp.model.laws import Law
 
-class Shortcut(eqx.Module):
+
+class ClosedForm(NamedTuple):
+    """One JCP whose marginals are all known laws."""
+
+    log_mass: Array
+    """The log normalizer, less the exponent's offset."""
+    laws: list[Law]
+    """One for each parameter."""
+    covariance: Callable[[], Array] | None = None
+    """The entries' covariances, if there are several. The diagonal is not read."""
+
+
+class Line(eqx.Module):
     """One JCP as a density over a single coordinate u, and a closed-form law given u.
 
-    The density peaks at u = 0. Parameter j is `units[j]` times a positive ratio, which is near one
+    The density peaks near u = 0. Parameter j is `units[j]` times a positive ratio, which is near one
     at the peak. Everything is on a log scale, since mass may lie beyond the range of float64.
     """
 
-    status: eqx.AbstractVar[Array]
-    """OK, IMPROPER or UNDECIDED, from the exact conditions."""
     units: eqx.AbstractVar[Array]
     scale: eqx.AbstractVar[Array]
     """The width of the peak."""
     log_peak: eqx.AbstractVar[Array]
-    """The log of the unnormalized density at u = 0, less the state's offset."""
+    """What `log_density` leaves out of the unnormalized density, less the exponent's offset."""
     shoulder: eqx.AbstractVar[Array]
     """How far from the peak the tails settle to their final rates of decay."""
     concentrated: eqx.AbstractVar[Array]
@@ -41,21 +54,33 @@ class Shortcut(eqx.Module):
         """The log of a ratio's mean given u."""
 
     @abc.abstractmethod
-    def relative_covariance(self, first: int, second: int, u: Array) -> Array:
-        """Two ratios' covariance given u, divided by their means."""
-
-    @abc.abstractmethod
     def power(self, entry: int) -> float | None:
         """The a for which a ratio is exp(a u), or None if it is random given u."""
 
-    @abc.abstractmethod
+    def is_angle(self, entry: int) -> bool:
+        """Whether a parameter is instead its unit plus a deviation, symmetric on (-π, π).
+
+        The deviation then stands in for the log ratio, and its `log_mean` is zero.
+        """
+        return False
+
+    # The rest concern ratios that are random given u.
+
+    def relative_covariance(self, first: int, second: int, u: Array) -> Array:
+        """Two ratios' covariance given u, divided by their means."""
+        raise NotImplementedError
+
     def tail(self, entry: int, u: Array, log_ratio: Array, upper: Array) -> tuple[Array, Array]:
         """Given u, the probability below (or above) a value of a log ratio, and its density."""
+        raise NotImplementedError
 
-    @abc.abstractmethod
     def spread(self, entry: int) -> Array:
         """A rough standard deviation of a log ratio."""
+        raise NotImplementedError
 
-    @abc.abstractmethod
-    def jmap(self) -> Array:
-        """The parameters at the JMAP, or NaN where there is none."""
+    def step(self, entry: int, log_ratio: Array) -> tuple[Array, Array] | None:
+        """The u about which `tail` turns from zero to one, and the turn's width, if it is sharp."""
+        return None
+
+
+Shortcut = ClosedForm | Line

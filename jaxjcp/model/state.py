@@ -9,14 +9,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxjcp.model.parameterization import NaturalSpace
+from jaxjcp.model.space import Member, NaturalSpace
 from jaxjcp.numerics.terms import EPS
 
 
 class State(eqx.Module):
     """A pair (α, β), held in whatever form keeps its digits. Every leaf begins with the batch axes.
 
-    `alpha` and `beta` are views. Construction and `merge` broadcast; the kernel is for one element.
+    `alpha` and `beta` are views. Construction and `merge` broadcast.
     """
 
     alpha: eqx.AbstractVar[Array]
@@ -36,8 +36,8 @@ class State(eqx.Module):
 
     @classmethod
     @abc.abstractmethod
-    def expected(cls, space: NaturalSpace, theta: Array) -> Self:
-        """The state of (∇φ(θ), 1) at one θ: an observation as it is on average."""
+    def expected(cls, space: NaturalSpace, member: Member) -> Self:
+        """The state of (∇φ(θ), 1) at one member: an observation as it is on average."""
 
     @abc.abstractmethod
     def scaled(self, weight: Array) -> Self:
@@ -47,19 +47,10 @@ class State(eqx.Module):
     def merge(self, other: Self) -> Self:
         """The state of the two pairs' sum."""
 
-    @abc.abstractmethod
-    def log_kernel(self, space: NaturalSpace, theta: Array) -> tuple[Array, Array]:
-        """α·θ - βφ(θ) - `offset`, and its rounding error."""
-
     @property
-    @abc.abstractmethod
-    def offset(self) -> Array:
-        """A constant that `log_kernel` leaves out, since it would cost digits."""
-
-    @property
-    @abc.abstractmethod
     def alpha_rounding(self) -> Array:
-        """The error in α that reaches `log_kernel`."""
+        """The error in α that reaches the kernel."""
+        return jnp.zeros_like(self.alpha)
 
     @property
     @abc.abstractmethod
@@ -73,7 +64,7 @@ class State(eqx.Module):
 
 
 class RawSums(State):
-    """α and β as they are, for a family of which only φ is known.
+    """α and β as they are, for a family whose sums do not cancel, or of which only φ is known.
 
     `magnitude` is Σ|t|, which bounds α's rounding. `least` and `greatest` are the range of t. They
     tell tied data from data so nearly tied that the sums are the same.
@@ -106,8 +97,8 @@ class RawSums(State):
         )
 
     @classmethod
-    def expected(cls, space: NaturalSpace, theta: Array) -> Self:
-        return cls.from_hyperparameters(space.mean(theta), jnp.ones(()))
+    def expected(cls, space: NaturalSpace, member: Member) -> Self:
+        return cls.from_hyperparameters(space.mean(member["natural"]), jnp.ones(()))
 
     def scaled(self, weight: Array) -> Self:
         return self.from_hyperparameters(weight[..., None] * self.alpha, weight * self.beta)
@@ -121,17 +112,6 @@ class RawSums(State):
             jnp.maximum(self.greatest, other.greatest),
         )
 
-    def log_kernel(self, space: NaturalSpace, theta: Array) -> tuple[Array, Array]:
-        partition = self.beta * space.log_partition(theta)
-        value = sum(self.alpha[i] * theta[i] for i in range(len(theta))) - partition
-        rounding = sum(self.alpha_rounding[i] * jnp.abs(theta[i]) for i in range(len(theta)))
-        # Even where φ is near zero, the terms inside it are of order one.
-        return value, rounding + EPS * (jnp.abs(partition) / 2 + 2 * jnp.abs(self.beta))
-
-    @property
-    def offset(self) -> Array:
-        return jnp.zeros_like(self.beta)
-
     @property
     def alpha_rounding(self) -> Array:
         return EPS / 2 * self.magnitude
@@ -139,3 +119,8 @@ class RawSums(State):
     @property
     def is_tied(self) -> Array:
         return jnp.all(self.least == self.greatest, axis=-1)
+
+    @property
+    def is_data(self) -> Array:
+        """Whether this is known to be a sum of observations, which may be empty."""
+        return jnp.all(self.least > -jnp.inf, axis=-1)

@@ -1,5 +1,9 @@
 """Linear algebra, written out for tiny matrices, where a library call costs 10 to 40 times more."""
 
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -40,6 +44,37 @@ def inverse(matrix: Array) -> Array:
 def times(matrix: ArrayLike, vector: Array) -> Array:
     """`matrix @ vector`, in a form that fuses with its neighbours."""
     return jnp.sum(vector * matrix, axis=-1)
+
+
+def dot(first: Array, second: Array) -> Array:
+    """The inner product."""
+    if len(first) > WRITTEN_OUT:
+        return jnp.sum(first * second)
+    return jnp.asarray(sum(first[i] * second[i] for i in range(len(first))))
+
+
+def summed(fn: Callable[..., Any], *vectors: Any) -> Any:
+    """The sum over entries of an elementwise function. Arguments and results may be pytrees."""
+    size = len(jax.tree.leaves(vectors)[0])
+    if size > WRITTEN_OUT:
+        return jax.tree.map(jnp.sum, fn(*vectors))
+    terms = [fn(*jax.tree.map(itemgetter(i), vectors)) for i in range(size)]
+    return jax.tree.map(lambda *each: sum(each), *terms)
+
+
+def sum_of_others(vector: Array) -> Array:
+    """For each entry, the sum of the rest. Subtracting the greatest from the total would cancel."""
+    if len(vector) == 2:
+        return vector[::-1]
+    greatest = jnp.arange(len(vector)) == jnp.argmax(vector)
+    return jnp.where(greatest, jnp.where(greatest, 0.0, vector).sum(), vector.sum() - vector)
+
+
+def product(first: Array, second: Array) -> Array:
+    """`first @ second`."""
+    if len(second) > WRITTEN_OUT:
+        return first @ second
+    return jnp.sum(first[:, :, None] * second, axis=1)
 
 
 def half_log_det(matrix: Matrix) -> tuple[Array, Array]:

@@ -9,21 +9,25 @@ import numpy as np
 from jax import Array
 
 from jaxjcp.numerics.control import select
-from jaxjcp.numerics.linalg import inverse, times
+from jaxjcp.numerics.linalg import WRITTEN_OUT, inverse, times
 from jaxjcp.numerics.rule import Frame
 
 Objective = Callable[[Array], tuple[Array, Array]]
 """Maps unconstrained coordinates to a value and its rounding error."""
 
+MOST_RAYS = 10
+"""Axes beyond which a costly function is not probed along each, and has fewer starts."""
 _MOST_STEPS = 300
 _RAY = np.array([1.0, 3, 8, 14, 20, 40, 80, 150, 300, 1e4, 1e8, 1e16, 1e32, 1e64])
 
 
 def fixed_starts(dimension: int) -> np.ndarray:
-    """Eight points around zero, in opposite pairs at distances from 1/2 to 5."""
+    """Eight points around zero, in opposite pairs at distances from 1/2 to 5; or just two."""
     directions = np.random.default_rng(0).normal(size=(4, dimension))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    half = directions * np.array([0.5, 1.0, 2.0, 5.0])[:, None]
+    half = (directions * np.array([0.5, 1.0, 2.0, 5.0])[:, None])[
+        : 4 if dimension <= MOST_RAYS else 1
+    ]
     return np.concatenate([half, -half])
 
 
@@ -51,6 +55,9 @@ def climb(objective: Objective, frame: Frame) -> Array:
             # Where the function is not concave, the memory may point the wrong way: forget it.
             gained = optax.tree.get(state, "value") < value
             z, state, failures = select(gained, (z + update, state, 0), (z, fresh, failures + 1))
+            # Newton's steps finish from here. A slide to a boundary never takes so small a step.
+            arrived = gained & (jnp.abs(update).max() < 1e-6) & (jnp.abs(gradient).max() < 1e-5)
+            failures = jnp.where(arrived, 2, failures)
             return z, state, steps + 1, failures, value, gradient
 
         z, _, _, _, value, gradient = jax.lax.while_loop(
@@ -75,13 +82,23 @@ class Rays(NamedTuple):
     surpassed: Array
     """Whether it is anywhere higher than at the point."""
 
+    @staticmethod
+    def falling(size: int) -> "Rays":
+        """The rays from a strict maximum."""
+        return Rays(jnp.zeros((size, 2), bool), jnp.array(False), jnp.array(False))
+
+
+def _map(fn: Callable[[Array], Any], rows: Array, together: int) -> Any:
+    """`vmap` in bounded memory."""
+    return jax.vmap(fn)(rows) if len(rows) <= together else jax.lax.map(fn, rows)
+
 
 def read_rays(objective: Objective, origin: Array) -> Rays:
     """Probe from a point to the ends of float64."""
     size = len(origin)
     moves = np.einsum("s,r,ij->isrj", [-1.0, 1.0], _RAY, np.eye(size)).reshape(-1, size)
     points = origin + np.vstack([moves, np.zeros(size)]) * jnp.maximum(1, 1e-3 * jnp.abs(origin))
-    values, roundings = jax.vmap(objective)(points)
+    values, roundings = _map(objective, points, 1 + 2 * len(_RAY) * MOST_RAYS)
     rise = (values[:-1] - values[-1]).reshape(size, 2, -1)
     noise = 16 * (roundings[:-1] + roundings[-1]).reshape(rise.shape)
     usable = jnp.isfinite(rise) & (noise < 0.1 * (1 + jnp.abs(rise)))
@@ -100,23 +117,20 @@ def read_rays(objective: Objective, origin: Array) -> Rays:
 
 
 def polish(objective: Objective, u: Array, free: Array) -> tuple[Array, Array, Array]:
-    """Three Newton steps in the free coordinates, from close to a maximum.
+    """Three steps in the free coordinates, by the curvature at a point close to a maximum.
 
     They carry the maximum's implicit derivatives. Also gives the inverse curvature, NaN unless the
     point is a maximum, and the larger of the last two steps, which measures the noise.
     """
+    gradient = (jax.jacfwd if len(u) <= WRITTEN_OUT else jax.grad)(lambda u: objective(u)[0])
+    curvature = _map(lambda axis: jax.jvp(gradient, (u,), (axis,))[1], jnp.eye(len(u)), MOST_RAYS)
     both = free[:, None] & free
+    covariance = inverse(jnp.where(both, -jax.lax.stop_gradient(curvature), jnp.eye(len(u))))
 
-    def gradient(u: Array) -> tuple[Array, Array]:
-        slope = jax.jacfwd(lambda u: objective(u)[0])(u)
-        return slope, slope
+    def step(u: Array, _: None) -> tuple[Array, Array]:
+        move = times(covariance, jnp.where(free, gradient(u), 0.0))
+        return u + move, move
 
-    def step(u: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
-        curvature, slope = jax.jacfwd(gradient, has_aux=True)(u)
-        covariance = inverse(jnp.where(both, -curvature, jnp.eye(len(u))))
-        move = times(covariance, jnp.where(free, slope, 0.0))
-        return u + move, (covariance, move)
-
-    u, (covariances, moves) = jax.lax.scan(step, u, length=3)
+    top, moves = jax.lax.scan(step, u, length=3)
     larger = jnp.abs(moves[1]).sum() > jnp.abs(moves[2]).sum()
-    return u, covariances[-1], jnp.where(larger, moves[1], moves[2])
+    return top, covariance, jnp.where(larger, moves[1], moves[2])

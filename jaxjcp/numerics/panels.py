@@ -99,6 +99,11 @@ class Table(NamedTuple):
         return self.panels.series.sum(axis=1)
 
     @property
+    def ends(self) -> Array:
+        """The ends of the window."""
+        return self.placement.position(self.placement.limits)[0]
+
+    @property
     def log_mass(self) -> tuple[Array, Array]:
         """The log of the density's integral."""
         error = self._error(jnp.int32(-1), jnp.ones(()), jnp.array(False))

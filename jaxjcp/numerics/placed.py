@@ -46,7 +46,7 @@ def bracket(
     for index, (size, factor) in enumerate(_each(jax.lax.stop_gradient(evaluate(fn, offsets)))):
         top = size.max()
         relative = jnp.exp(size - top) * jnp.abs(factor)
-        total = jnp.sum(relative * widths)
+        total = jnp.sum(relative * widths) + 1e-200  # a term may be zero throughout
         greatest = jnp.maximum(greatest, jnp.where(live[index], relative * (1 / total), 0.0))
         totals.append(top + jnp.log(total))
     probes = Probes(Point([0 * t], [greatest]).terms(), offsets, widths, scale)

@@ -75,6 +75,14 @@ class Placement(NamedTuple):
         limits = over_lanes([-1.0, 1.0], scale) * arcsinh(extent / (2 * scale))
         return jax.lax.stop_gradient(Placement(centre, 2 * scale, limits, log_total, log_error))
 
+    def crowded(self, x: Array, width: Array) -> "Placement":
+        """The same window, with nodes that also resolve a feature at x, if it is narrow."""
+        ends = self.position(self.limits)[0]
+        narrow = (4 * width < self.scale) & (x > ends[0] - 40 * width) & (x < ends[1] + 40 * width)
+        centre, scale = jnp.where(narrow, x, self.centre), jnp.where(narrow, 2 * width, self.scale)
+        limits = jnp.arcsinh((ends - centre) / scale)
+        return jax.lax.stop_gradient(self._replace(centre=centre, scale=scale, limits=limits))
+
     @property
     def outside(self) -> Array:
         """What the window leaves out on each side, in units of `exp(log_total)`."""

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-_HALF_LOG_TAU = 0.5 * math.log(math.tau)
+HALF_LOG_TAU = 0.5 * math.log(math.tau)
 _SHIFT = 8
 """Smaller arguments are raised by this much, to where Stirling's series is exact in float64."""
 
@@ -103,7 +103,7 @@ def digamma(x: Array) -> Array:
 def gammaln(x: Array) -> Array:
     """log Γ(x) for x > 0, with a second derivative many times cheaper than JAX's."""
     small, z, (product, _, _) = _raised(x)
-    series = (z - 0.5) * log(z) - z + _HALF_LOG_TAU + _stirling_series(z)
+    series = (z - 0.5) * log(z) - z + HALF_LOG_TAU + _stirling_series(z)
     return series - log(jnp.where(small, product, 1.0))
 
 
@@ -114,14 +114,15 @@ digamma.defjvps(lambda tangent, _, x: tangent * trigamma(x))
 @jax.jit
 def stirling_error(x: Array) -> Array:
     """log Γ(x) - (x - 1/2) log x + x - log(2π)/2, without the cancellation."""
-    direct = gammaln(x) - (x - 0.5) * log(x) + x - _HALF_LOG_TAU
-    return jnp.where(x < _SHIFT, direct, _stirling_series(x))
+    low, high = jnp.where(x < _SHIFT, x, 1.0), jnp.where(x < _SHIFT, _SHIFT, x)
+    direct = gammaln(low) - (low - 0.5) * log(low) + low - HALF_LOG_TAU
+    return jnp.where(x < _SHIFT, direct, _stirling_series(high))
 
 
 def log_gamma_rest(log_x: Array) -> Array:
     """log Γ(x) - x log x + x, from log x, so that x may lie beyond the range of float64."""
     inner = jnp.clip(log_x, -200.0, 200.0)
-    rest = stirling_error(jnp.exp(inner)) + _HALF_LOG_TAU - log_x / 2
+    rest = stirling_error(jnp.exp(inner)) + HALF_LOG_TAU - log_x / 2
     return rest - jnp.where(log_x < 0, log_x - inner, 0.0) / 2
 
 
@@ -144,9 +145,15 @@ def trigamma_excess(x: Array) -> Array:
     return jnp.where(small, (x * series - _SHIFT) * r + skipped, series)
 
 
-def log_gamma_ratio(x: Array, power: float) -> Array:
+def log_trigamma_excess(log_x: Array) -> Array:
+    """log(x ψ'(x) - 1), from log x. It falls as 1/x at both ends."""
+    inner = jnp.clip(log_x, -100.0, 100.0)
+    return log(trigamma_excess(jnp.exp(inner))) - (log_x - inner)
+
+
+def log_gamma_ratio(x: Array, power: float | Array) -> Array:
     """log(Γ(x + power) / (Γ(x) x^power)), accurate for large x."""
-    if power in (0, 1):
+    if isinstance(power, int | float) and power in (0, 1):
         return jnp.zeros_like(x)
     step = power / x
     growth = -x * log1p_deficit(step) + (power - 0.5) * jnp.log1p(step)
@@ -172,6 +179,18 @@ def logaddexp(a: Array, b: Array) -> Array:
     """log(e^a + e^b), with every derivative accurate whichever term dominates."""
     first = a > b
     return jnp.where(first, a, b) + jnp.log1p(jnp.exp(jnp.where(first, b - a, a - b)))
+
+
+def log_one_less_exp(x: Array) -> Array:
+    """log(1 - e^x) for x < 0, with accurate derivatives at both ends."""
+    near = x > -0.7
+    close, far = jnp.where(near, x, -1.0), jnp.where(near, -1.0, x)
+    return jnp.where(near, jnp.log(-jnp.expm1(close)), jnp.log1p(-jnp.exp(far)))
+
+
+def log_over(a: Array, b: Array) -> Array:
+    """log(a / b), accurate where the two are close."""
+    return log_near_one(a / b, (a - b) / b)
 
 
 def product_difference(a: Array, b: Array, c: Array, d: Array) -> Array:

@@ -141,6 +141,7 @@ class Traced(eqx.Module):
 
     def __call__(self, argument: Any) -> Any:
         """Evaluate at one argument."""
-        inputs = [jnp.asarray(leaf, float) for leaf in jax.tree.leaves(argument)]
+        pairs = zip(jax.tree.leaves(argument), self.program.jaxpr.invars, strict=True)
+        inputs = [jnp.asarray(leaf, variable.aval.dtype) for leaf, variable in pairs]
         outputs = _run(self.program.jaxpr, [c.value for c in self.constants], inputs)
         return self.program.outputs[0].unflatten(outputs)

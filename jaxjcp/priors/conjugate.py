@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import equinox as eqx
@@ -28,8 +29,6 @@ from jaxjcp.priors.summary import summary_table
 if TYPE_CHECKING:
     import pandas as pd
 
-RTOL = 1e-8
-
 Function = Callable[[Params], Any]
 
 
@@ -38,6 +37,7 @@ class ConjugatePrior(eqx.Module):
 
     `alpha` has shape `batch + (d,)` and `beta` shape `batch`; they broadcast. A question without
     an answer raises for one concrete distribution, and is NaN in a batch or under a transformation.
+    `rtol` is 1e-8 by default, or 1e-2 for integrals over four to ten parameters.
     """
 
     family: ExponentialFamily
@@ -88,13 +88,14 @@ class ConjugatePrior(eqx.Module):
         alpha = ", ".join(f"{value:.6g}" for value in np.asarray(self.alpha))
         return f"{type(self).__name__}({self.family!r}, alpha=[{alpha}], beta={self.beta:.6g})"
 
-    def update(self, x: Any, *, axis: int | None = 0, weights: Any = None) -> Self:
+    def update(self, x: Any, *, axis: int | EllipsisType | None = ..., weights: Any = None) -> Self:
         """The posterior: α + Σ w t(x), β + Σ w.
 
         Observations lie along `axis`, and the other axes before the family's `event_shape`
-        broadcast against the batch. With `axis=None` all of them do. Weight 0 or a mask drops an
-        observation before it is validated.
+        broadcast against the batch. With `axis=None` all of them do. The default is 0, or None for
+        a regression. Weight 0 or a mask drops an observation before it is validated.
         """
+        axis = self.family.space.default_axis if axis is ... else axis
         data = updating.summarize(self.family, x, axis, weights)
         return self._with(updating.add(self.state, data))
 
@@ -120,7 +121,7 @@ class ConjugatePrior(eqx.Module):
         """Whether the kernel has a finite integral. False where that is undecided."""
         return jnp.asarray(self._batch().propriety() <= Status.INACCURATE.value)
 
-    def diagnose(self, of: Function | None = None, *, rtol: float = RTOL) -> Diagnosis:
+    def diagnose(self, of: Function | None = None, *, rtol: float | None = None) -> Diagnosis:
         """Each element's status and error estimate: of its normalizer, or of the mean of `of`."""
         batch = self._batch(rtol)
         if of is None:
@@ -136,20 +137,20 @@ class ConjugatePrior(eqx.Module):
         computed = (status == Status.OK.value) | (status == Status.INACCURATE.value)
         return Diagnosis(status, jnp.where(computed, worst(answer.error), jnp.nan))
 
-    def log_kernel(self, params: Any, *, rtol: float = RTOL) -> Array:
+    def log_kernel(self, params: Any, *, rtol: float | None = None) -> Array:
         """α·θ - βφ(θ) + the log of the measure's density; -inf outside the parameter space."""
         batch = self._batch(rtol)
         values, shape = self.family.chart.coordinates.read(params, prior=batch.shape)
         return deliver(batch, batch.density(values, shape, None), "log kernel")
 
-    def log_normalizer(self, *, rtol: float = RTOL) -> Array:
+    def log_normalizer(self, *, rtol: float | None = None) -> Array:
         """The log of the kernel's integral; `inf` if the distribution is improper."""
         batch = self._batch(rtol)
         answer = batch.log_normalizer()
         status = answer.status * (answer.status != Status.IMPROPER.value)
         return deliver(batch, answer._replace(status=status), "log normalizer")
 
-    def log_prob(self, params: Any, *, rtol: float = RTOL) -> Array:
+    def log_prob(self, params: Any, *, rtol: float | None = None) -> Array:
         """The log density: `log_kernel` less `log_normalizer`."""
         batch = self._batch(rtol)
         values, shape = self.family.chart.coordinates.read(params, prior=batch.shape)
@@ -157,7 +158,7 @@ class ConjugatePrior(eqx.Module):
         return deliver(batch, batch.density(values, shape, normalizer), "density")
 
     def jmap(
-        self, method: Literal["newton", "gradient"] | None = None, *, rtol: float = RTOL
+        self, method: Literal["newton", "gradient"] | None = None, *, rtol: float | None = None
     ) -> Params:
         """The invariant mode: the maximum of the density divided by |I|^½.
 
@@ -173,31 +174,31 @@ class ConjugatePrior(eqx.Module):
         batch = self._batch(rtol)
         return self._ordered(deliver(batch, batch.mode(True, method), "JMAP", is_mode=True))
 
-    def map(self, *, rtol: float = RTOL) -> Params:
+    def map(self, *, rtol: float | None = None) -> Params:
         """The maximum of the density, which depends on the parameterization."""
         batch = self._batch(rtol)
         return self._ordered(deliver(batch, batch.mode(False), "MAP", is_mode=True))
 
-    def mean(self, of: Function | None = None, *, rtol: float = RTOL) -> Any:
+    def mean(self, of: Function | None = None, *, rtol: float | None = None) -> Any:
         """Each parameter's mean, or that of a function of `params`. A divergent one is `inf`."""
         batch = self._batch(rtol)
         value = deliver(batch, batch.moments("mean", self._traced(of)).mean, "mean")
         return self._ordered(value) if of is None else value
 
-    def std(self, of: Function | None = None, *, rtol: float = RTOL) -> Any:
+    def std(self, of: Function | None = None, *, rtol: float | None = None) -> Any:
         """Each parameter's standard deviation, or that of a function of `params`."""
         batch = self._batch(rtol)
         value = deliver(batch, batch.moments("std", self._traced(of)).second, "standard deviation")
         return self._ordered(value) if of is None else value
 
-    def covariance(self, *, rtol: float = RTOL) -> Array:
+    def covariance(self, *, rtol: float | None = None) -> Array:
         """The covariance matrix, in the order of `family.names`; NaN beside an infinite mean."""
         batch, coordinates = self._batch(rtol), self.family.chart.coordinates
         free = coordinates.free_entries
         answer = batch.moments("covariance").second.map(lambda x: x[..., free, :][..., free])
         return deliver(batch, answer, "covariance")
 
-    def cdf(self, values: Any, *, rtol: float = RTOL) -> Params:
+    def cdf(self, values: Any, *, rtol: float | None = None) -> Params:
         """The marginal P(parameter <= value), for each parameter in the dict `values`."""
         batch, coordinates = self._batch(rtol), self.family.chart.coordinates
         coordinates.check_names(values)
@@ -210,7 +211,7 @@ class ConjugatePrior(eqx.Module):
                 points[entry] = (array[(..., *index)], np.False_)
         return self._gather(batch, batch.checked_marginals("cdf", points), "distribution function")
 
-    def quantile(self, q: Any, *, rtol: float = RTOL) -> Params:
+    def quantile(self, q: Any, *, rtol: float | None = None) -> Params:
         """Each parameter's marginal quantiles. The shape of `q` leads that of the result."""
         q = as_floats(q, "q")
         require("q", q, (q >= 0) & (q <= 1), "between 0 and 1")
@@ -222,7 +223,7 @@ class ConjugatePrior(eqx.Module):
         prob: Any = 0.95,
         kind: Literal["equal-tailed"] = "equal-tailed",
         *,
-        rtol: float = RTOL,
+        rtol: float | None = None,
     ) -> dict[str, tuple[Array, Array]]:
         """`{name: (lower, upper)}`, leaving (1 - prob)/2 of each marginal on either side."""
         if kind != "equal-tailed":
@@ -232,7 +233,7 @@ class ConjugatePrior(eqx.Module):
         limits = self._quantiles((1 - prob) / 2 + 0 * upper, upper, rtol)
         return {name: (both[0], both[1]) for name, both in limits.items()}
 
-    def summary(self, prob: float = 0.95, *, rtol: float = RTOL) -> "pd.DataFrame":
+    def summary(self, prob: float = 0.95, *, rtol: float | None = None) -> "pd.DataFrame":
         """A row per batch element and parameter: JMAP, median, interval, mean, sd and status."""
         if is_traced(self, prob):
             raise TypeError(
@@ -243,9 +244,11 @@ class ConjugatePrior(eqx.Module):
     def _with(self, state: State) -> Self:
         return eqx.tree_at(lambda prior: prior.state, self, state)
 
-    def _batch(self, rtol: float = RTOL) -> Batch:
-        tolerance = as_floats(rtol, "rtol")
-        require("rtol", tolerance, (tolerance > 0) & (tolerance < 1), "between 0 and 1")
+    def _batch(self, rtol: float | None = None) -> Batch:
+        tolerance = None
+        if rtol is not None:
+            tolerance = as_floats(rtol, "rtol")
+            require("rtol", tolerance, (tolerance > 0) & (tolerance < 1), "between 0 and 1")
         return Batch(Problem(self.family, self.measure), self.state, tolerance)
 
     def _traced(self, of: Function | None) -> Traced | None:
@@ -254,7 +257,7 @@ class ConjugatePrior(eqx.Module):
     def _ordered(self, params: Params) -> Params:
         return {name: params[name] for name in self.family.names if name in params}
 
-    def _quantiles(self, tails: Any, upper: Any, rtol: float) -> Params:
+    def _quantiles(self, tails: Any, upper: Any, rtol: float | None) -> Params:
         batch = self._batch(rtol)
         trailing = (..., *[None] * len(batch.shape))
         points = _or_nan(tails, (tails >= 0) & (tails <= 0.5))[trailing], upper[trailing]

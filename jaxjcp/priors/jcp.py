@@ -9,6 +9,7 @@ from jax import Array
 from jaxjcp.model import measures
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.inputs import as_floats, broadcast_shapes, require
+from jaxjcp.model.space import Member
 from jaxjcp.priors.conjugate import ConjugatePrior
 
 
@@ -47,5 +48,5 @@ class JCP(ConjugatePrior):
         return cls.jeffreys(family)._with(one.scaled(jnp.where(strength >= 0, strength, jnp.nan)))
 
 
-def _typical_observation(family: ExponentialFamily, flat: Array, theta: Array, x: None) -> Any:
-    return family.state_type.expected(family.space, theta)
+def _typical_observation(family: ExponentialFamily, flat: Array, member: Member, x: None) -> Any:
+    return family.space.state_type.expected(family.space, member)

@@ -10,6 +10,7 @@ from jax import Array
 from jaxjcp.errors import ImproperError, NumericalError, Status
 from jaxjcp.inference.problem import Answer
 from jaxjcp.inference.questions import Batch
+from jaxjcp.model.definition import Definition
 from jaxjcp.numerics.batching import is_traced
 
 LABELS = np.array([status.label for status in Status])
@@ -32,7 +33,7 @@ def _flat(tree: Any) -> np.ndarray:
 
 
 def _improper(batch: Batch, question: str) -> ImproperError:
-    state, family = batch.state, batch.problem.family
+    state, propriety = batch.state, batch.problem.family.space.propriety
     alpha, beta = np.asarray(state.alpha), float(state.beta)
     if beta == 0 and not alpha.any():
         cause = "It is Jeffreys' prior, which has seen no data."
@@ -40,7 +41,7 @@ def _improper(batch: Batch, question: str) -> ImproperError:
         cause = "Its data are a single observation or all equal (tied), so they show no spread."
     else:
         cause = f"Its density has infinite mass at alpha = {alpha.tolist()}, beta = {beta}."
-    condition = f" It would be proper if {family.propriety}." if family.propriety else ""
+    condition = f" It would be proper if {propriety}." if propriety else ""
     return ImproperError(
         f"This distribution is improper, so it has no {question}. {cause}{condition} Update it "
         "with more distinct observations, or start from a proper prior such as JCP.centered."
@@ -53,9 +54,11 @@ def _failure(batch: Batch, status: Status, error: float, question: str) -> Excep
     if status == Status.IMPROPER:
         return _improper(batch, question)
     if status == Status.NO_MODE:
-        remedy = " Use jmap, which no parameterization affects." if question == "MAP" else ""
+        if question == "JMAP":
+            return NumericalError(f"There is no JMAP: {batch.problem.family.space.no_top}")
         return NumericalError(
-            f"There is no {question}: the density is unbounded towards a boundary, or flat.{remedy}"
+            f"There is no {question}: {Definition.no_top} Use jmap, which no parameterization "
+            "affects."
         )
     if status == Status.UNDECIDED:
         return NumericalError(
@@ -64,8 +67,9 @@ def _failure(batch: Batch, status: Status, error: float, question: str) -> Excep
             "lose its digits or its convexity there. Add data, use a built-in family or a stabler "
             "formula, or start from a proper prior such as JCP.centered."
         )
+    rtol = "its default tolerance" if batch.rtol is None else f"rtol={float(batch.rtol):.1e}"
     return NumericalError(
-        f"The {question} did not reach rtol={float(batch.rtol):.1e}: its error estimate is "
+        f"The {question} did not reach {rtol}: its error estimate is "
         f"{error:.1e}. Pass a larger rtol, centre and rescale the data, or use a built-in family "
         "or a stabler formula for the log-partition."
     )
@@ -90,4 +94,5 @@ def deliver(batch: Batch, answer: Answer, question: str, *, is_mode: bool = Fals
 
 def _is_improper(batch: Batch) -> bool:
     """A mode needs no normalizer, but impropriety is the likeliest reason for there being none."""
-    return batch.can_integrate and bool(batch.propriety() == Status.IMPROPER)
+    can_tell = batch.can_integrate or batch.problem.is_exact
+    return can_tell and bool(batch.propriety() == Status.IMPROPER)

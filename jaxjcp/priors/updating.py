@@ -39,7 +39,7 @@ def state_of(
     if not shape:
         for name, values in zip(names, (alpha, beta), strict=True):
             require(name, values, abs(values) < np.inf, "finite")
-    return _from_hyperparameters(family.state_type, alpha, beta, shape)
+    return _from_hyperparameters(family.space.state_type, alpha, beta, shape)
 
 
 @jax.jit
@@ -82,7 +82,7 @@ def _summarize(
 def summarize(family: ExponentialFamily, x: Any, axis: int | None, weights: Any) -> State:
     """The state of a user's data."""
     sample = read_sample(family.observations, x, axis, weights)
-    state, wrong = _summarize(family.state_type, release(family.observations), *sample)
+    state, wrong = _summarize(family.space.state_type, release(family.observations), *sample)
     if not is_traced(wrong) and np.any(wrong := np.asarray(wrong)):
         raise family.observations.refuse(sample.x, wrong)
     return state

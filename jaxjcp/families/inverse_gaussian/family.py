@@ -1,28 +1,33 @@
 """The inverse Gaussian's log-partition function and parameterizations."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
-from jax.tree_util import Partial
-from numpyro.distributions import constraints
+from numpyro.distributions import Distribution
 
-from jaxjcp.families.inverse_gaussian.shortcut import (
-    BothUnknown,
-    KnownShape,
-    Quantity,
-    known_shape_status,
+from jaxjcp import distributions
+from jaxjcp.families.inverse_gaussian.shortcut import DriftLine, Quantity
+from jaxjcp.families.inverse_gaussian.state import CentredExponent, CentredSums
+from jaxjcp.families.kinds.built_in import (
+    NEGATIVE,
+    POSITIVE,
+    POSITIVES,
+    BuiltIn,
+    Catalogued,
+    at_most_one,
+    fixed,
 )
-from jaxjcp.families.inverse_gaussian.state import CentredSums
-from jaxjcp.model.coordinates import Coordinates, Params
-from jaxjcp.model.family import ExponentialFamily
-from jaxjcp.model.inputs import as_floats, require
-from jaxjcp.model.observations import SampleSpace
-from jaxjcp.model.parameterization import Chart, DeclaredChart, NaturalSpace
-from jaxjcp.model.shortcut import Shortcut
-from jaxjcp.model.state import RawSums, State
-from jaxjcp.numerics.traced import Constant
+from jaxjcp.families.kinds.half_normal import HalfNormalPosterior
+from jaxjcp.families.kinds.rate import GammaStatistic
+from jaxjcp.model.coordinates import Params
+from jaxjcp.model.definition import Top
+from jaxjcp.model.exponent import Plain
+from jaxjcp.model.parameterization import Chart
+from jaxjcp.model.shortcut import Line
+from jaxjcp.model.space import Member
+from jaxjcp.model.state import State
+from jaxjcp.numerics.special import HALF_LOG_TAU
 
 _QUANTITIES = {
     "mu": Quantity(-1, 0),
@@ -35,139 +40,175 @@ _VECTORS = {
     "natural": (Quantity(2, 1, -0.5), Quantity(0, 1, -0.5)),
     "mean": (Quantity(-1, 0), Quantity(0, -1, plus_psi=True)),
 }
-_NAMES = {
-    "default": ("mu", "lam"),
-    "drift": ("psi", "lam"),
-    "shape": ("mu", "phi"),
-    "cv": ("mu", "cv"),
-}
-_NAMES_GIVEN_LAM = {"default": ("mu",), "drift": ("psi",), "shape": ("phi",), "cv": ("cv",)}
+_LIMITS = {"mu": (jnp.inf,), "psi": (0.0,)}
 
 
-def _drift_and_shape(fixed: Constant | None, theta: Array) -> tuple[Array, Array]:
-    lam = -2 * theta[1] if fixed is None else fixed.value
-    return jnp.sqrt(-2 * theta[0]) / jnp.sqrt(lam), lam
+def _positive(**charts: tuple[str, ...]) -> dict[str, dict[str, Any]]:
+    return {chart: dict.fromkeys(names, POSITIVE) for chart, names in charts.items()}
 
 
-def _log_partition(fixed: Constant | None, theta: Array) -> Array:
-    psi, lam = _drift_and_shape(fixed, theta)
-    return -lam * psi - (0.5 * jnp.log(lam) if fixed is None else 0.0)
-
-
-def _statistic(fixed: Constant | None, x: Array) -> Array:
-    return jnp.array([x, 1 / x] if fixed is None else [x])
-
-
-def _log_base_measure(fixed: Constant | None, x: Array) -> Array:
-    rest = 0.0 if fixed is None else 0.5 * (jnp.log(fixed.value) - fixed.value / x)
-    return -0.5 * jnp.log(2 * jnp.pi) - 1.5 * jnp.log(x) + rest
-
-
-def _is_positive(x: Array) -> Array:
-    return x > 0
-
-
-def _to_natural(fixed: Constant | None, params: Params) -> Array:
-    known = {**params} if fixed is None else {**params, "lam": fixed.value}
+def _complete(given: Params, length: int) -> Member:
+    """Every parameter from any two, with the first entries of the vectors."""
+    known = {**given}
     if "cv" in known:
         known["phi"] = known["cv"] ** -2
     if "mu" in known:
         known["psi"] = 1 / known["mu"]
     psi = known["psi"] if "psi" in known else known["phi"] / known["lam"]
     lam = known["lam"] if "lam" in known else known["phi"] / psi
-    return jnp.array([-0.5 * lam * psi * psi, -0.5 * lam][: len(params)])
+    member = {name: quantity.at(psi, lam) for name, quantity in _QUANTITIES.items()}
+    for name, entries in _VECTORS.items():
+        member[name] = jnp.array([quantity.at(psi, lam) for quantity in entries[:length]])
+    return member | given
 
 
-def _from_natural(fixed: Constant | None, coordinates: Coordinates, theta: Array) -> Params:
-    return {
-        name: _QUANTITIES[name].at(*_drift_and_shape(fixed, theta)) for name in coordinates.names
-    }
+def _log_base_measure(x: Array) -> Array:
+    return -HALF_LOG_TAU - 1.5 * jnp.log(x)
 
 
-class InverseGaussian(ExponentialFamily):
-    """The inverse Gaussian law, with density √(λ / 2πx³) exp(-λ(x - μ)² / 2μ²x) on x > 0.
-
-    With ψ = 1/μ, the statistic is (x, 1/x), θ = (-λψ²/2, -λ/2) and φ(θ) = -λψ - (log λ)/2.
-    Passing `lam` fixes it; then the statistic is x, θ = -λψ²/2 and φ(θ) = -λψ.
-
-    | Parameterization | Parameters       | With `lam` fixed |
-    |------------------|------------------|------------------|
-    | `"default"`      | mu, lam          | mu               |
-    | `"drift"`        | psi, lam         | psi              |
-    | `"shape"`        | mu, phi = λ/μ    | phi              |
-    | `"cv"`           | mu, cv = √(μ/λ)  | cv               |
-    """
-
-    fixed_lam: Constant | None
-
-    def __init__(self, *, lam: Any = None) -> None:
-        fixed = None
-        if lam is not None:
-            lam = as_floats(lam, "lam")
-            if lam.ndim:
-                raise ValueError(f"lam must be one number, but has shape {lam.shape}; use vmap.")
-            require("lam", lam, (lam > 0) & (lam < np.inf), "positive and finite")
-            fixed = Constant.of(lam)
-        self.fixed_lam = fixed
-        domain = Coordinates.vector("theta", [constraints.less_than(0.0)] * (1 if fixed else 2))
-        self.space = NaturalSpace(Partial(_log_partition, fixed), domain)
-        self.observations = SampleSpace(
-            event_shape=(),
-            statistic_fn=Partial(_statistic, fixed),
-            log_base_measure_fn=Partial(_log_base_measure, fixed),
-            support_fn=Partial(_is_positive),
-            support_name="x > 0 (positive numbers)",
-        )
-        self.chart = self.charts()["default"]
+class _BothUnknown(BuiltIn):
+    natural_range = (NEGATIVE, NEGATIVE)
+    parameterizations = _positive(
+        default=("mu", "lam"), drift=("psi", "lam"), shape=("mu", "phi"), cv=("mu", "cv")
+    )
+    support, limits = POSITIVES, _LIMITS
+    propriety = "alpha[0] > 0, alpha[1] >= 0 and -1/2 < beta < sqrt(alpha[0] alpha[1])"
 
     @property
     def state_type(self) -> type[State]:
-        return RawSums if self.fixed_lam else CentredSums
+        return CentredSums
 
-    @property
-    def propriety(self) -> str | None:
-        if self.fixed_lam:
-            return "alpha > 0, or alpha = 0 and beta < 0"
-        return "alpha[0] > 0, alpha[1] >= 0 and -1/2 < beta < sqrt(alpha[0] alpha[1])"
+    def statistic(self, x: Array) -> Array:
+        return jnp.array([x, 1 / x])
 
-    def charts(self) -> dict[str, Chart]:
-        fixed, charts = self.fixed_lam, super().charts()
-        for name, names in (_NAMES_GIVEN_LAM if fixed else _NAMES).items():
-            coordinates = Coordinates.named(dict.fromkeys(names, constraints.positive), {})
-            backward = Partial(_from_natural, fixed, coordinates)
-            charts[name] = DeclaredChart(
-                coordinates, forward=Partial(_to_natural, fixed), backward=backward, name=name
-            )
-        return charts
+    def log_base_measure(self, x: Array) -> Array:
+        return _log_base_measure(x)
 
-    def log_density(self, theta: Array, x: Array) -> Array:
-        psi, lam = _drift_and_shape(self.fixed_lam, theta)
-        return 0.5 * (jnp.log(lam / (2 * jnp.pi)) - 3 * jnp.log(x) - lam * (psi * x - 1) ** 2 / x)
+    def log_partition(self, theta: Array) -> Array:
+        return -2 * jnp.sqrt(-theta[0]) * jnp.sqrt(-theta[1]) - 0.5 * jnp.log(-2 * theta[1])
 
     def half_log_det_variance(self, theta: Array) -> tuple[Array, Array]:
-        """The determinant is (θ₁θ₂)^(-3/2) / 4, or with λ fixed, √λ (-2θ)^(-3/2)."""
-        if self.fixed_lam:
-            return 0.25 * jnp.log(self.fixed_lam.value) - 0.75 * jnp.log(-2 * theta[0]), jnp.ones(
-                ()
-            )
+        """The determinant is (θ₁θ₂)^(-3/2) / 4."""
         return -0.75 * (jnp.log(-theta[0]) + jnp.log(-theta[1])) - jnp.log(2.0), jnp.ones(())
 
+    def complete(self, given: Params) -> Member:
+        return _complete(given, 2)
+
+    def member(self, theta: Array) -> Member:
+        given = {"psi": jnp.sqrt(-theta[0]) / jnp.sqrt(-theta[1]), "lam": -2 * theta[1]}
+        return self.complete(given) | {"natural": theta}
+
+    def distribution(self, member: Member) -> Distribution:
+        return self.law(distributions.InverseGaussian, member, "mu", "lam")
+
+    def orthogonal(self, member: Member) -> tuple[Array, Array]:
+        psi, lam = member["psi"], member["lam"]
+        return jnp.array([psi, lam]), jnp.array([lam / psi, 0.5 / lam**2])
+
+    def exponent(self, state: CentredSums) -> CentredExponent:
+        return CentredExponent(Plain(self, state), state)
+
+    def is_aligned(self, chart: Chart) -> bool:
+        """A proper JCP with β <= 0 has no centre."""
+        return False
+
+    def exact_status(self, state: CentredSums) -> Array:
+        return state.status
+
+    def top(self, state: CentredSums) -> Top:
+        found = state.has_peak & (state.status == 0)
+        psi, lam = (jnp.where(found, value, jnp.nan) for value in state.peak)
+        return Top(self.complete({"psi": psi, "lam": lam}))
+
+    def shortcut_type(self, chart: Chart) -> type[Line]:
+        return Line
+
+    def shortcut(self, state: CentredSums, chart: Chart) -> Line:
+        vector = _VECTORS.get(chart.keys[0])
+        return DriftLine(state, vector or tuple(_QUANTITIES[name] for name in chart.keys))
+
+
+class _KnownShape(HalfNormalPosterior):
+    """ψ has density √(λ/ψ) exp(λ(βψ - αψ²/2))."""
+
+    natural_range = (NEGATIVE,)
+    parameterizations = _positive(default=("mu",), drift=("psi",), shape=("phi",), cv=("cv",))
+    support, limits = POSITIVES, _LIMITS
+    propriety = "alpha > 0, or alpha = 0 and beta < 0"
+    variable, half = "psi", 0.5
+    powers: ClassVar = {n: q.psi_power for n, q in _QUANTITIES.items()} | {"natural": 2, "mean": -1}
+
     @property
-    def has_shortcut(self) -> bool:
-        return self.chart.name is not None
+    def log_constant(self) -> Array:
+        return jnp.log(self.known["lam"]) / 2
 
-    def shortcut(self, state: Any) -> Shortcut:
-        vector = _VECTORS.get(self.chart.name or "")
-        quantities = (
-            vector[: self.dimension] if vector else tuple(_QUANTITIES[n] for n in self.names)
-        )
-        if self.fixed_lam:
-            return KnownShape(state, jnp.asarray(self.fixed_lam.value), quantities)
-        return BothUnknown(state, quantities)
+    def statistic(self, x: Array) -> Array:
+        return x
 
-    def exact_status(self, state: Any) -> Array | None:
-        return known_shape_status(state) if self.fixed_lam else state.status
+    def log_base_measure(self, x: Array) -> Array:
+        return _log_base_measure(x) + self.log_constant - self.known["lam"] / (2 * x)
 
-    def __repr__(self) -> str:
-        fixed = [f"lam={self.fixed_lam.value}"] if self.fixed_lam else []
-        return f"InverseGaussian({', '.join([*self.names, *fixed])})"
+    def log_partition(self, theta: Array) -> Array:
+        return -jnp.sqrt(-2 * theta[0]) * jnp.sqrt(self.known["lam"])
+
+    def half_log_det_variance(self, theta: Array) -> tuple[Array, Array]:
+        return self.log_constant / 2 - 0.75 * jnp.log(-2 * theta[0]), jnp.ones(())
+
+    def complete(self, given: Params) -> Member:
+        return _complete(given | self.known, 1)
+
+    def member(self, theta: Array) -> Member:
+        return self.complete({"psi": jnp.sqrt(-2 * theta[0]) / jnp.sqrt(self.known["lam"])})
+
+    def distribution(self, member: Member) -> Distribution:
+        return self.law(distributions.InverseGaussian, member, "mu", "lam")
+
+    def kernel(self, state: State) -> tuple[Array, Array, Array, Array]:
+        lam = self.known["lam"]
+        return jnp.zeros(()), lam * state.beta, lam * state.alpha[0], jnp.zeros(())
+
+
+class _KnownMean(GammaStatistic):
+    parameterizations = _positive(default=("lam",), drift=("lam",), shape=("phi",), cv=("cv",))
+    support = POSITIVES
+
+    @property
+    def shape(self) -> float:
+        return 0.5
+
+    @property
+    def powers(self) -> dict[str, Any]:
+        mu = self.known["mu"]
+        return {"lam": (2.0, 1), "phi": (2 / mu, 1), "cv": (jnp.sqrt(mu / 2), -0.5)}
+
+    def statistic(self, x: Array) -> Array:
+        return ((x - self.known["mu"]) / self.known["mu"]) ** 2 / x
+
+    def log_base_measure(self, x: Array) -> Array:
+        return _log_base_measure(x) + jnp.log(2.0) / 2
+
+    def distribution(self, member: Member) -> Distribution:
+        return self.law(distributions.InverseGaussian, member, "mu", "lam")
+
+
+class InverseGaussian(Catalogued):
+    """The inverse Gaussian law, with density √(λ / 2πx³) exp(-λ(x - μ)² / 2μ²x) on x > 0.
+
+    With ψ = 1/μ, the statistic is (x, 1/x), θ = (-λψ²/2, -λ/2) and φ(θ) = -λψ - (log λ)/2.
+    With `lam` fixed, the statistic is x, θ = -λψ²/2 and φ(θ) = -λψ.
+    With `mu` fixed, it is (x - μ)²/μ²x, θ = -λ/2 and φ(θ) = -log(-θ)/2.
+
+    | Parameterization | Parameters       | With `lam` fixed | With `mu` fixed |
+    |------------------|------------------|------------------|-----------------|
+    | `"default"`      | mu, lam          | mu               | lam             |
+    | `"drift"`        | psi, lam         | psi              | lam             |
+    | `"shape"`        | mu, phi = λ/μ    | phi              | phi             |
+    | `"cv"`           | mu, cv = √(μ/λ)  | cv               | cv              |
+    """
+
+    def __init__(self, *, mu: Any = None, lam: Any = None) -> None:
+        at_most_one(mu=mu, lam=lam)
+        if lam is not None:
+            super().__init__(_KnownShape(fixed("lam", lam)))
+        else:
+            super().__init__(_BothUnknown() if mu is None else _KnownMean(fixed("mu", mu)))

@@ -7,10 +7,8 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from jaxjcp.errors import Status
 from jaxjcp.families.inverse_gaussian.state import CentredSums
-from jaxjcp.model.shortcut import Shortcut
-from jaxjcp.model.state import State
+from jaxjcp.model.shortcut import Line
 from jaxjcp.numerics.incomplete_gamma import gamma_tail
 from jaxjcp.numerics.special import log_gamma_ratio, log_near_one, polynomial, stirling_error
 
@@ -47,7 +45,7 @@ def _product_powers(quantities: list[Quantity]) -> list[tuple[float, float]]:
     return powers
 
 
-class BothUnknown(Shortcut):
+class DriftLine(Line):
     """ψ has density ∝ ψ^(-1/2) Q^(-s), and given ψ, λ is gamma with shape s and rate Q/2.
 
     Here s = (β + 1)/2 and Q = α₁ψ² - 2βψ + α₂. Relative to the mode,
@@ -62,7 +60,6 @@ class BothUnknown(Shortcut):
     square: Array
     psi_shares: Array
     product_shares: Array
-    status: Array
     units: Array
     scale: Array
     log_peak: Array
@@ -97,7 +94,6 @@ class BothUnknown(Shortcut):
         self.units = jnp.array([quantity.at(psi, lam) for quantity in quantities])
         products = jnp.array([g._replace(plus_psi=False).at(psi, lam) for g in quantities])
         self.psi_shares, self.product_shares = psi / self.units, products / self.units
-        self.status = state.status
         self.concentrated = beta > 0
         curvature = 2 * s * self.square + 0.5 - 0.25 / s
         self.scale = jnp.sqrt(1 / jnp.maximum(curvature, 0.5))
@@ -151,8 +147,6 @@ class BothUnknown(Shortcut):
 
     def relative_covariance(self, first: int, second: int, u: Array) -> Array:
         b, c = self.quantities[first].lam_power, self.quantities[second].lam_power
-        if not b or not c:
-            return jnp.zeros(())
         joint = log_gamma_ratio(self.shape, b + c)
         relative = jnp.expm1(
             joint - log_gamma_ratio(self.shape, b) - log_gamma_ratio(self.shape, c)
@@ -183,73 +177,3 @@ class BothUnknown(Shortcut):
         if plus_psi:
             return jnp.hypot(self.product_shares[entry] * own, self.psi_shares[entry] * self.scale)
         return own
-
-    def jmap(self) -> Array:
-        values = jnp.array([quantity.at(*self.state.peak) for quantity in self.quantities])
-        return jnp.where(self.state.has_peak & (self.status == 0), values, jnp.nan)
-
-
-def known_shape_status(state: State) -> Array:
-    """With λ fixed, a JCP is proper iff α > 0, or α = 0 and β < 0."""
-    alpha = state.alpha[..., 0]
-    proper = (alpha > 0) | (alpha == 0) & (state.beta < 0)
-    return jnp.where(proper, Status.OK.value, Status.IMPROPER.value)
-
-
-class KnownShape(Shortcut):
-    """With λ fixed, ψ has density √(λ/ψ) exp(λ(βψ - αψ²/2)), and determines every parameter."""
-
-    quantities: tuple[Quantity, ...] = eqx.field(static=True)
-    state: State
-    lam: Array
-    square: Array
-    status: Array
-    units: Array
-    scale: Array
-    log_peak: Array
-    shoulder: Array
-    concentrated: Array
-
-    def __init__(self, state: State, lam: Array, quantities: tuple[Quantity, ...]) -> None:
-        alpha, beta = state.alpha[0], state.beta
-        # The mode of u solves λψ(αψ - β) = 1/2.
-        root = jnp.sqrt(beta**2 + 2 * alpha / lam)
-        psi = jnp.where(beta > 0, (beta + root) / (2 * alpha), 1 / (lam * (root - beta)))
-        self.quantities, self.state, self.lam = quantities, state, lam
-        self.square = lam * alpha * psi**2
-        self.status = known_shape_status(state)
-        self.units = jnp.array([quantity.at(psi, lam) for quantity in quantities])
-        self.scale = 1 / jnp.sqrt(self.square + 0.5)
-        self.log_peak = 0.5 * (jnp.log(lam * psi) + self.square - 1)
-        self.shoulder = jnp.float64(6.0)
-        self.concentrated = beta > 0
-
-    def log_density(self, u: Array) -> Array:
-        y = jnp.expm1(jnp.minimum(u, 300.0))
-        return 0.5 * (u - y - self.square * y**2)
-
-    def decay(self, entries: tuple[int, ...]) -> Array:
-        return jnp.array([0.5 + sum(self.quantities[e].psi_power for e in entries), jnp.inf])
-
-    def log_mean(self, entry: int, u: Array) -> Array:
-        return self.quantities[entry].psi_power * u
-
-    def relative_covariance(self, first: int, second: int, u: Array) -> Array:
-        return jnp.zeros(())
-
-    def power(self, entry: int) -> float | None:
-        return self.quantities[entry].psi_power
-
-    def tail(self, entry: int, u: Array, log_ratio: Array, upper: Array) -> tuple[Array, Array]:
-        below = self.log_mean(entry, u) <= log_ratio
-        return (below != upper).astype(float), jnp.zeros(())
-
-    def spread(self, entry: int) -> Array:
-        return abs(self.quantities[entry].psi_power) * self.scale
-
-    def jmap(self) -> Array:
-        """ψ = β/α, or 0 if β <= 0."""
-        beta = self.state.beta
-        psi = jnp.where(beta > 0, beta / self.state.alpha[0], 0.0)
-        values = jnp.array([quantity.at(psi, self.lam) for quantity in self.quantities])
-        return jnp.where(self.status == 0, values, jnp.nan)

@@ -8,8 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxjcp.errors import Status
-from jaxjcp.model.parameterization import NaturalSpace
+from jaxjcp.model.exponent import Exponent, Plain
+from jaxjcp.model.space import Member, NaturalSpace
 from jaxjcp.model.state import State
+from jaxjcp.numerics.control import select
 from jaxjcp.numerics.special import log1p_deficit, product_difference
 from jaxjcp.numerics.terms import EPS
 
@@ -66,8 +68,8 @@ class CentredSums(State):
         return cls(alpha, count, discriminant, reference, excess, jnp.zeros_like(count))
 
     @classmethod
-    def expected(cls, space: NaturalSpace, theta: Array) -> Self:
-        mu, lam = jnp.sqrt(theta[1] / theta[0]), -2 * theta[1]
+    def expected(cls, space: NaturalSpace, member: Member) -> Self:
+        mu, lam = member["mu"], member["lam"]
         reference = jax.lax.stop_gradient(mu)
         alpha = jnp.array([mu, 1 / mu + 1 / lam])
         return cls(alpha, jnp.ones(()), mu / lam, reference, mu - reference, jnp.zeros(()))
@@ -141,36 +143,34 @@ class CentredSums(State):
         undecided = jnp.where(doubtful, Status.UNDECIDED.value, Status.OK.value)
         return jnp.where(proper, undecided, Status.IMPROPER.value)
 
-    def log_kernel(self, space: NaturalSpace, theta: Array) -> tuple[Array, Array]:
-        """(β/2) log λ - λQ/2, where Q = α₁ψ² - 2βψ + α₂ = α₁(ψ - β/α₁)² + Δ/α₁."""
-        first, second = self.alpha
-        lam = -2 * theta[1]
-        psi = jnp.sqrt(-theta[0]) / jnp.sqrt(-theta[1])
-        logarithm, drift = 0.5 * self.beta * jnp.log(lam), self.beta * lam * psi
-        linear = first * theta[0] + second * theta[1]
-        raw = linear + drift + logarithm
-        raw_size = jnp.abs(first * theta[0]) + jnp.abs(second * theta[1])
-        raw_size += jnp.abs(drift) + jnp.abs(logarithm)
-
-        best_psi, best_lam = self.peak
-        ratio, gap = lam / best_lam, psi - best_psi
-        deficit = jnp.where(ratio < 0.5, ratio - 1 - jnp.log(ratio), log1p_deficit(ratio - 1))
-        pull = 0.5 * lam * first * gap
-        centred = -0.5 * self.beta * deficit - pull * gap
-        size = jnp.abs(centred) + 2 * jnp.abs(pull) * psi + self.beta * jnp.abs(ratio - 1)
-        return jnp.where(self.has_peak, centred, raw), EPS * jnp.where(
-            self.has_peak, size, raw_size
-        )
-
-    @property
-    def offset(self) -> Array:
-        """The kernel's maximum, (β/2)(log λ - 1), if it has one."""
-        return jnp.where(self.has_peak, 0.5 * self.beta * (jnp.log(self.peak[1]) - 1), 0.0)
-
     @property
     def alpha_rounding(self) -> Array:
-        return jnp.zeros_like(self.alpha)
+        """It counts only where the exponent is not centred."""
+        return jnp.where(self.has_peak, 0.0, EPS * jnp.abs(self.alpha))
 
     @property
     def is_tied(self) -> Array:
         return (self.discriminant == 0) & (self.doubt == 0) & (self.beta > 0)
+
+
+class CentredExponent(Exponent):
+    """(β/2) log λ - λQ/2, where Q = α₁ψ² - 2βψ + α₂ = α₁(ψ - β/α₁)² + Δ/α₁."""
+
+    plain: Plain
+    state: CentredSums
+
+    @property
+    def offset(self) -> Array:
+        """The maximum, (β/2)(log λ - 1), if there is one."""
+        state = self.state
+        return jnp.where(state.has_peak, 0.5 * state.beta * (jnp.log(state.peak[1]) - 1), 0.0)
+
+    def at(self, member: Member) -> tuple[Array, Array]:
+        state, psi, lam = self.state, member["psi"], member["lam"]
+        best_psi, best_lam = state.peak
+        ratio, gap = lam / best_lam, psi - best_psi
+        deficit = jnp.where(ratio < 0.5, ratio - 1 - jnp.log(ratio), log1p_deficit(ratio - 1))
+        pull = 0.5 * lam * state.alpha[0] * gap
+        value = -0.5 * state.beta * deficit - pull * gap
+        size = jnp.abs(value) + 2 * jnp.abs(pull) * psi + state.beta * jnp.abs(ratio - 1)
+        return select(state.has_peak, (value, EPS * size), self.plain.at(member))

@@ -1,0 +1,252 @@
+"""Generalized linear models with a canonical link. One observation is the whole response vector."""
+
+import abc
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.linalg import solve_triangular
+
+from jaxjcp.errors import Status
+from jaxjcp.families.kinds.built_in import REAL, BuiltIn
+from jaxjcp.model.coordinates import Coordinates, Params, Shape
+from jaxjcp.model.definition import Top
+from jaxjcp.model.exponent import Centred, Plain
+from jaxjcp.model.inputs import as_floats, require
+from jaxjcp.model.space import Member
+from jaxjcp.model.state import RawSums
+from jaxjcp.numerics.batching import array_module
+from jaxjcp.numerics.control import update_where
+from jaxjcp.numerics.gram import Gram, over_rows
+from jaxjcp.numerics.linalg import cholesky, dot, inverse, times
+from jaxjcp.numerics.newton import Ascent, Local, ascend
+from jaxjcp.numerics.terms import EPS
+
+
+def read_design(design: Any) -> tuple[dict[str, Any], int]:
+    """A design's constants and its number of columns.
+
+    Its distinct rows, each `repeats` times, are `basis` @ `root` with an orthonormal basis, so that
+    no sum depends on the columns' units or on how nearly collinear they are.
+    """
+    design = as_floats(design, "design")
+    if design.ndim != 2 or not 0 < design.shape[1] <= design.shape[0]:
+        raise ValueError(
+            f"design has shape {design.shape}, but needs a row for each response, a column for "
+            "each coefficient, and no more columns than rows."
+        )
+    require("design", design, abs(design) < np.inf, "finite")
+    xp = np if isinstance(design, np.ndarray) else array_module(design)
+    rows, repeats = design, xp.ones(len(design))
+    if xp is np:
+        distinct, counts = np.unique(design, axis=0, return_counts=True)
+        # The number of rows is compiled in, so it changes only for a real saving.
+        if design.shape[1] <= len(distinct) <= len(design) // 2:
+            rows, repeats = distinct, counts.astype(float)
+    basis, root = xp.linalg.qr(rows * xp.sqrt(repeats)[:, None])
+    independent = abs(xp.diag(root)) > 1e-13 * abs(root).max(axis=0)
+    if xp is np and not independent.all():
+        raise ValueError(
+            f"Column {np.argmin(independent)} of design is zero or a combination of those before "
+            "it, so the coefficients cannot be told apart. Leave it out."
+        )
+    constants = {"design": design, "basis": basis.T / xp.sqrt(repeats), "repeats": repeats}
+    return constants | {"root": xp.where(independent, root, xp.nan)}, design.shape[1]
+
+
+class Regression(BuiltIn):
+    """The statistic is Xᵀy, θ is the coefficients, and φ(θ) = Σ b(η) for η = Xθ.
+
+    Sums are taken in ψ = `root` @ θ. Functions of η are elementwise.
+    """
+
+    parameterizations: ClassVar = {"default": {"coefficients": REAL}}
+    oblique = ("mean",)
+    default_axis = None
+    no_top = (
+        "the likelihood has no maximum, as when the data are separated or a group has only "
+        "zeros. Under Jeffreys' prior, map gives Firth's estimate, which is finite."
+    )
+    bounded: ClassVar[bool]
+    """Whether responses are bounded, which makes Jeffreys' prior proper."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def cumulant(eta: Array) -> Array:
+        """b(η)."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def moments(eta: Array) -> tuple[Array, Array]:
+        """b'(η) and b''(η)."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def remainder(eta: Array, step: Array) -> Array:
+        """b(η + step) - b(η) - b'(η) step."""
+
+    def _domain(self) -> Coordinates:
+        return Coordinates.named({"theta": REAL}, {"theta": (self.size,)})
+
+    @property
+    def event_shape(self) -> Shape:
+        return self.constants["design"].value.shape[:1]
+
+    @property
+    def bulk(self) -> int:
+        return super().bulk + self.size * len(self.constants["repeats"].value) // 256
+
+    def over_rows(self, add: Callable[..., Any], empty: Any, *vectors: Array) -> Any:
+        """Fold `add(total, columns, repeats, *etas)` over the rows, with an η for each ψ given."""
+
+        def block(total: Any, columns: Array, repeats: Array) -> Any:
+            return add(total, columns, repeats, *(combine(v, columns) for v in vectors))
+
+        return over_rows(block, empty, self.known["basis"], self.known["repeats"])
+
+    def whitened(self, alpha: Array) -> Array:
+        """The α that pairs with ψ."""
+        return solve_triangular(self.known["root"], alpha, trans="T")
+
+    def coefficients(self, psi: Array) -> Array:
+        """θ, or a matrix of them as columns."""
+        return solve_triangular(self.known["root"], psi)
+
+    def statistic(self, x: Array) -> Array:
+        return x @ self.known["design"]
+
+    def log_partition(self, theta: Array) -> Array:
+        return self.cumulant(self.known["design"] @ theta).sum()
+
+    def mean(self, theta: Array) -> Array:
+        return self.statistic(self.moments(self.known["design"] @ theta)[0])
+
+    def variance(self, theta: Array) -> Array:
+        design = self.known["design"]
+        return design.T @ (self.moments(design @ theta)[1][:, None] * design)
+
+    def half_log_det(self, psi: Array) -> tuple[Array, Array]:
+        """½ log det I(ψ), and its rounding error."""
+
+        def add(gram: Gram, columns: Array, repeats: Array, eta: Array) -> Gram:
+            return gram.add(columns, repeats * self.moments(eta)[1])
+
+        return self.over_rows(add, Gram.empty(self.size), psi).half_log_det()
+
+    def half_log_det_variance(self, theta: Array) -> tuple[Array, Array]:
+        root = self.known["root"]
+        value, rounding = self.half_log_det(root @ theta)
+        return value + jnp.log(jnp.abs(jnp.diag(root))).sum(), rounding / EPS
+
+    def complete(self, given: Params) -> Member:
+        return given | {"natural": given["coefficients"]}
+
+    def member(self, theta: Array) -> Member:
+        return self.complete({"coefficients": theta})
+
+    def local(self, alpha: Array, beta: Array, psi: Array) -> Local:
+        """α·ψ - βφ near ψ."""
+        columns, repeats = self.known["basis"], beta * self.known["repeats"]
+        eta = psi @ columns
+        (means, variances), partition = self.moments(eta), repeats @ self.cumulant(eta)
+        return Local(
+            value=alpha @ psi - partition,
+            value_rounding=8 * EPS * (jnp.abs(alpha) @ jnp.abs(psi) + jnp.abs(partition)),
+            gradient=alpha - columns @ (repeats * means),
+            gradient_rounding=EPS * (jnp.abs(columns) @ jnp.abs(repeats * means) + jnp.abs(alpha)),
+            curvature=(columns * (repeats * variances)) @ columns.T,
+        )
+
+    def climb(self, state: RawSums, shrinkage: Array | float) -> tuple[Ascent, Array]:
+        """Newton's method in ψ, and whether it found a top.
+
+        Each row first gains `shrinkage` observations of a half, which moves the top inside.
+        """
+        halves = self.known["basis"] @ self.known["repeats"] / 2
+        alpha = self.whitened(state.alpha) + shrinkage * halves
+        beta = state.beta + shrinkage * self.bounded
+        start = jnp.where(beta > 0, jnp.zeros(self.size), jnp.nan)
+        ascent = ascend(lambda psi: self.local(alpha, beta, psi), start)
+        eta, step = (v @ self.known["basis"] for v in (ascent.x, ascent.step))
+        return ascent, ascent.converged & jnp.all(jnp.abs(step) < 1e-4 * (1 + jnp.abs(eta)))
+
+    def exponent(self, state: RawSums) -> "_Exponent":
+        return _Exponent(self, state)
+
+    def exact_status(self, state: RawSums) -> Array:
+        """Hyperparameters that no responses could average to are left undecided."""
+        state = jax.lax.stop_gradient(state)
+        family = jax.lax.stop_gradient(self)
+        inside = update_where(
+            ~state.is_data, lambda _: family.climb(state, 1e-7 * state.beta)[1], jnp.array(True)
+        )
+        status = jnp.where(inside, Status.OK.value, Status.UNDECIDED.value)
+        return jnp.where(self.bounded | (state.beta > 0), status, Status.IMPROPER.value)
+
+    def top(self, state: RawSums) -> Top:
+        ascent, found = jax.lax.stop_gradient(self).climb(jax.lax.stop_gradient(state), 0.0)
+        alpha, psi = self.whitened(state.alpha), ascent.x
+        local = self.local(alpha, state.beta, psi)
+        covariance = jax.lax.stop_gradient(inverse(local.curvature))
+        # These steps carry the implicit derivatives.
+        psi += times(covariance, local.gradient)
+        step = times(covariance, self.local(alpha, state.beta, psi).gradient)
+        theta, slopes = self.coefficients(psi + step), self.coefficients(covariance)
+        spreads = self.coefficients(slopes.T)
+        error = jnp.abs(self.coefficients(step)) + jnp.abs(spreads) @ state.alpha_rounding
+        scale = jnp.maximum(jnp.abs(theta), jnp.sqrt(jnp.diag(spreads)))
+        return Top(self.member(jnp.where(found, theta, jnp.nan)), error / scale)
+
+
+def combine(vector: Array, columns: Array) -> Array:
+    """`vector @ columns`, in a form that fuses where the vector is short."""
+    return dot(vector, columns) if len(vector) <= 3 else vector @ columns
+
+
+class _Exponent(Centred):
+    """ψ = `centre` + `spread` @ w, about an estimate that is shrunk much as Firth's is."""
+
+    family: Regression
+    centre: Array
+    spread: Array
+    log_volume: Array
+    slope: Array
+    slope_rounding: Array
+
+    def __init__(self, family: Regression, state: RawSums) -> None:
+        shrinkage = family.size / family.event_shape[0]
+        frozen = jax.lax.stop_gradient(family)
+        ascent, self.has_centre = frozen.climb(jax.lax.stop_gradient(state), shrinkage)
+        self.family, self.plain, self.centre = family, Plain(family, state), ascent.x
+        local = family.local(family.whitened(state.alpha), state.beta, ascent.x)
+        weight = jax.lax.stop_gradient(state.beta) + shrinkage * family.bounded
+        self.spread = cholesky(inverse(frozen.local(ascent.x, weight, ascent.x).curvature))
+        self.log_volume = jnp.log(jnp.diag(self.spread)).sum()
+        self.height, self.slope = local.value, local.gradient @ self.spread
+        inherited = state.alpha_rounding @ jnp.abs(family.coefficients(self.spread))
+        self.slope_rounding = local.gradient_rounding @ jnp.abs(self.spread) / 2 + inherited
+        self.scales = jnp.ones(family.size)
+
+    def locate(self, member: Member) -> Array:
+        psi = self.family.known["root"] @ member["natural"]
+        return solve_triangular(self.spread, psi - self.centre, lower=True)
+
+    def member(self, w: Array) -> Member:
+        centre, spread = map(self.family.coefficients, (self.centre, self.spread))
+        return self.family.member(centre + times(spread, w))
+
+    def drop(self, w: Array) -> tuple[Array, Array]:
+        def add(total: Array, columns: Array, repeats: Array, eta: Array, step: Array) -> Array:
+            return total + jnp.sum(repeats * self.family.remainder(eta, step))
+
+        total = self.family.over_rows(add, jnp.zeros(()), self.centre, times(self.spread, w))
+        total *= self.plain.state.beta
+        rounding = dot(self.slope_rounding, jnp.abs(w)) + 4 * EPS * jnp.abs(total)
+        return dot(self.slope, w) - total, rounding
+
+    def log_jeffreys(self, w: Array) -> tuple[Array, Array]:
+        value, rounding = self.family.half_log_det(self.centre + times(self.spread, w))
+        return value + self.log_volume, rounding

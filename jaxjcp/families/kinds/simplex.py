@@ -1,0 +1,175 @@
+"""Families whose observations are Dirichlet shares, with concentrations a that sum to r."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxjcp.families.kinds.built_in import BuiltIn
+from jaxjcp.families.kinds.gamma_sums import SimplexSums
+from jaxjcp.model.definition import Top
+from jaxjcp.model.exponent import Centred, Plain
+from jaxjcp.model.parameterization import Chart
+from jaxjcp.model.space import Member
+from jaxjcp.numerics.linalg import sum_of_others, summed
+from jaxjcp.numerics.remainder import Remainder
+from jaxjcp.numerics.roots import solve_increasing
+from jaxjcp.numerics.special import (
+    digamma_deficit,
+    exp_deficit,
+    log,
+    log_gamma_rest,
+    log_near_one,
+    trigamma_excess,
+)
+from jaxjcp.numerics.terms import EPS
+
+
+def _surplus(a: Array, b: Array, small: Array) -> Array:
+    """n(a + b) - n(a) - n(b) for n = 1/ψ'. Unless all are `small`, n(x) - x stands in for n."""
+
+    def n(x: Array) -> Array:
+        excess = trigamma_excess(x)
+        return x * jnp.where(small, 1.0, -excess) / (1 + excess)
+
+    low, high = jnp.where(a < b, a, b), jnp.where(a < b, b, a)
+    # A chord too short for its digits is widened.
+    chord = jnp.where(low > 1e-5 * high, low, 1e-5 * high)
+    rise = n(high + (low + chord) / 2) - n(high + (low - chord) / 2)
+    return rise * (low / chord) - n(low)
+
+
+def _log_jeffreys(a: Array) -> Array:
+    """½ log det I(log a). In a, the determinant is Π ψ'(a) × ψ'(r) (n(r) - Σ n(a))."""
+    total = summed(lambda x: x, a)
+    earlier = a[:1] if len(a) == 2 else jnp.cumsum(a[:-1])
+    surplus = summed(lambda x, y: _surplus(x, y, total < 1), earlier, a[1:])
+    each = summed(lambda x: log(x * (1 + trigamma_excess(x))), a)
+    return (each + log((1 + trigamma_excess(total)) * (surplus / total))) / 2
+
+
+def _solve(state: SimplexSums) -> Array:
+    """The a with ψ(a) - ψ(r) = α/β. Given r each a follows, and r makes them sum to it."""
+    logs, gap = state.alpha / state.beta, state.gap / state.beta
+
+    def given(log_total: Array) -> tuple[Array, Array]:
+        """log a, and log(a / r) - α/β."""
+        deficit = digamma_deficit(jnp.exp(log_total))
+        psi = logs + log_total - deficit
+        start = jnp.where(psi > -2.22, jnp.logaddexp(psi, -0.693), -jnp.log(jnp.abs(psi + 0.577)))
+
+        def step(_: int, v: Array) -> Array:
+            a = jnp.exp(v)
+            return v - (v - psi - digamma_deficit(a)) / (1 + trigamma_excess(a))
+
+        log_a = jax.lax.fori_loop(0, 5, step, jax.lax.stop_gradient(start))
+        return log_a, digamma_deficit(jnp.exp(log_a)) - deficit
+
+    def shortfall(log_total: Array) -> Array:
+        log_a, excess = given(log_total)
+        return jnp.log(gap / jnp.sum(-jnp.exp(log_a - log_total) * jnp.expm1(-excess)))
+
+    def residual(log_total: Array) -> tuple[Array, Array, Array]:
+        return *jax.jvp(shortfall, (log_total,), (jnp.ones(()),)), jnp.float64(4 * EPS)
+
+    guess = jnp.log((len(logs) - 1) / (-2 * jnp.log1p(-jnp.minimum(gap, 1 - 1e-9))))
+    guess = jax.lax.stop_gradient(jnp.where(state.has_top, guess, jnp.nan))
+    root = solve_increasing(residual, guess, 1.0)
+    return jnp.where(root.error < 1e-3, jnp.exp(given(root.x)[0]), jnp.nan)
+
+
+class Concentrations(BuiltIn):
+    """θ = a and φ(θ) = Σ log Γ(a) - log Γ(r)."""
+
+    oblique = ("mean",)
+    propriety = "beta > 0 and the sum of exp(alpha / beta) < 1"
+
+    def log_partition(self, theta: Array) -> Array:
+        rests = log_gamma_rest(log(theta)).sum() - log_gamma_rest(log(theta.sum()))
+        return rests - jnp.sum(theta * jnp.log1p(sum_of_others(theta) / theta))
+
+    def mean(self, theta: Array) -> Array:
+        deficits = digamma_deficit(theta.sum()) - digamma_deficit(theta)
+        return deficits - jnp.log1p(sum_of_others(theta) / theta)
+
+    def variance(self, theta: Array) -> Array:
+        total = theta.sum()
+        own, shared = trigamma_excess(theta) / theta, trigamma_excess(total) / total
+        diagonal = sum_of_others(theta) / theta / total + own - shared
+        return jnp.where(jnp.eye(len(theta), dtype=bool), diagonal, -shared - 1 / total)
+
+    def half_log_det_variance(self, theta: Array) -> tuple[Array, Array]:
+        return _log_jeffreys(theta) - summed(log, theta), jnp.ones(())
+
+    def exponent(self, state: SimplexSums) -> "_Exponent":
+        return _Exponent(self, state)
+
+    def exact_status(self, state: SimplexSums) -> Array:
+        return state.status()
+
+    def top(self, state: SimplexSums) -> Top:
+        return Top(self.member(_solve(state)))
+
+    def moment_orders(self, state: SimplexSums, chart: Chart) -> Array:
+        """The mean of log x tends to -1/a."""
+        orders = super().moment_orders(state, chart)
+        return orders.at[:, 0].set(state.beta) if chart.name == "mean" else orders
+
+
+class _Exponent(Centred):
+    """a = `top` × exp(t + d), where d is zero for the greatest. w is t, then the other d.
+
+    The drop is β times r KL(a/r ‖ the top's shares), plus the remainders of log Γ(a) - a log a + a.
+    """
+
+    top: Array
+    pivot: Array
+    remainders: Remainder
+    """Those of each a, and then that of r."""
+
+    def __init__(self, family: Concentrations, state: SimplexSums) -> None:
+        self.plain, self.has_centre, a = Plain(family, state), state.has_top, _solve(state)
+        self.top, self.pivot = a, jnp.argmax(a)
+        self.remainders = Remainder.about(log_gamma_rest, log(jnp.append(a, a.sum())))
+        # At the top α = β∇φ, and all of θ·∇φ - φ but these terms cancels.
+        terms = self.remainders.slope - self.remainders.value
+        self.height = state.beta * (terms[:-1].sum() - terms[-1])
+        variances = 1 / (a * (1 + trigamma_excess(a)))
+        spreads = self._others(variances + variances[self.pivot])
+        self.scales = jnp.sqrt(jnp.append(2 / len(spreads), spreads) / state.beta)
+
+    def _others(self, vector: Array) -> Array:
+        return jnp.where(jnp.arange(len(vector) - 1) < self.pivot, vector[:-1], vector[1:])
+
+    def _ratios(self, w: Array) -> Array:
+        """d."""
+        index = jnp.arange(len(w))
+        return jnp.where(
+            index == self.pivot, 0.0, jnp.where(index < self.pivot, jnp.roll(w, -1), w)
+        )
+
+    def locate(self, member: Member) -> Array:
+        ratios = member["natural"] / self.top
+        return jnp.log(jnp.append(ratios[self.pivot], self._others(ratios / ratios[self.pivot])))
+
+    def member(self, w: Array) -> Member:
+        return self.plain.space.member(self.top * jnp.exp(w[0] + self._ratios(w)))
+
+    def drop(self, w: Array) -> tuple[Array, Array]:
+        t, d, total = w[0], self._ratios(w), self.top.sum()
+        growth = summed(lambda top, d: top / total * (d + exp_deficit(d)), self.top, d)
+        whole = log_near_one(1 + growth, growth)
+
+        def remainder(expansion: Remainder, top: Array, t: Array) -> tuple[Array, Array]:
+            return expansion.at(t, log_gamma_rest(log(top) + t))
+
+        def part(expansion: Remainder, top: Array, d: Array) -> tuple[Array, Array]:
+            value, rounding = remainder(expansion, top, t + d)
+            return value + top * jnp.exp(t + d) * exp_deficit(whole - d), rounding
+
+        each, last = (jax.tree.map(lambda x, i=i: x[i], self.remainders) for i in (slice(-1), -1))
+        parts, together = summed(part, each, self.top, d), remainder(last, total, t + whole)
+        beta, value = self.plain.state.beta, parts[0] - together[0]
+        return -beta * value, beta * (parts[1] + together[1] + EPS * jnp.abs(value))
+
+    def log_jeffreys(self, w: Array) -> tuple[Array, Array]:
+        return _log_jeffreys(self.top * jnp.exp(w[0] + self._ratios(w))), jnp.float64(1e-12)

@@ -1,0 +1,41 @@
+"""The log-normal family."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxjcp import distributions
+from jaxjcp.families.kinds import gaussian
+from jaxjcp.families.kinds.built_in import POSITIVES, Catalogued
+from jaxjcp.families.kinds.gaussian_fixed import gaussian_with
+from jaxjcp.numerics.special import log, log_over
+
+
+class _LogSums(gaussian.NormalSums):
+    @staticmethod
+    def level(x: Array) -> Array:
+        return log(x)
+
+    @staticmethod
+    def observation(y: Array) -> Array:
+        return jnp.exp(jnp.clip(y, -300.0, 300.0))
+
+    @staticmethod
+    def difference(x: Array, reference: Array) -> Array:
+        ratio = log_over(x, reference)
+        return jnp.where(jnp.abs(ratio) < 600, ratio, log(x) - log(reference))
+
+
+def _log_slope(x: Array) -> Array:
+    return -log(x)
+
+
+_VARIANT = gaussian.Variant(_LogSums, _log_slope, POSITIVES, distributions.LogNormal)
+
+
+class LogNormal(Catalogued):
+    """The law of e^y for a normal y. All is as in `Normal`, with log x in place of x."""
+
+    def __init__(self, *, loc: Any = None, scale: Any = None) -> None:
+        super().__init__(gaussian_with(_VARIANT, loc, scale))

@@ -1,0 +1,5 @@
+"""The von Mises family."""
+
+from jaxjcp.families.von_mises.family import VonMises
+
+__all__ = ["VonMises"]

@@ -1,0 +1,94 @@
+"""Everything that a family is, apart from the choice of its parameters."""
+
+import abc
+from typing import Any, ClassVar, NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+from numpyro.distributions import Distribution, constraints
+
+from jaxjcp.model.coordinates import Coordinates
+from jaxjcp.model.exponent import Exponent, Plain
+from jaxjcp.model.observations import SampleSpace
+from jaxjcp.model.parameterization import Chart, MeanChart, NaturalChart
+from jaxjcp.model.shortcut import Shortcut
+from jaxjcp.model.space import Member, NaturalSpace
+from jaxjcp.model.state import RawSums, State
+
+
+class Top(NamedTuple):
+    """The member at which an exponent is greatest. It may be a limit, or NaN if there is none."""
+
+    member: Member
+    error: ArrayLike = 0.0
+
+
+class Definition(NaturalSpace):
+    """A log-partition function with its observations, and whatever is known exactly of its JCPs.
+
+    The defaults know nothing. Methods that take a state handle one, and `chart` is the family's own.
+    """
+
+    observations: eqx.AbstractVar[SampleSpace]
+
+    default_axis: ClassVar[int | None] = 0
+    """Where `update` expects observations."""
+    propriety: ClassVar[str | None] = None
+    """The exact condition for a proper JCP, in words. With it come `exact_status` and `top`."""
+    angles: ClassVar[tuple[str, ...]] = ()
+    """The parameters that are periodic."""
+    no_top: ClassVar[str] = "the density is unbounded towards a boundary, or flat."
+    """Why a JMAP may not exist."""
+
+    @property
+    def state_type(self) -> type[State]:
+        """How priors hold their hyperparameters."""
+        return RawSums
+
+    @property
+    def bulk(self) -> int:
+        """Roughly how many times more memory one evaluation takes than a small family's."""
+        return 1 + self.domain.size**2 // 32
+
+    def charts(self) -> dict[str, Chart]:
+        """The parameterizations on offer, the default first."""
+        means = Coordinates.named({"mean": constraints.real}, {"mean": (self.domain.size,)})
+        return {"natural": NaturalChart(self.domain), "mean": MeanChart(means)}
+
+    @abc.abstractmethod
+    def distribution(self, member: Member) -> Distribution:
+        """The observation law, for a batch of members."""
+
+    def orthogonal(self, member: Member) -> tuple[Array, Array] | None:
+        """Coordinates η with weights w for which the information is Σ w dη², where Jᵀ∇²φJ cancels."""
+        return None
+
+    def exponent(self, state: Any) -> Exponent:
+        """α·θ - βφ(θ)."""
+        return Plain(self, state)
+
+    def is_aligned(self, chart: Chart) -> bool:
+        """Whether `exponent` is `Centred`, and each marginal without a shortcut is that of some c·w."""
+        return False
+
+    def exact_status(self, state: Any) -> Array:
+        """Whether the JCP is proper: OK, IMPROPER or UNDECIDED."""
+        raise NotImplementedError
+
+    def top(self, state: Any) -> Top:
+        """The JMAP."""
+        raise NotImplementedError
+
+    def moment_orders(self, state: Any, chart: Chart) -> Array:
+        """For each entry's lower and upper tail, the order from which moments are infinite."""
+        return jnp.full((chart.coordinates.size, 2), jnp.inf)
+
+    def shortcut_type(self, chart: Chart) -> type[Shortcut] | None:
+        """Which kind of shortcut serves these parameters, if any."""
+        return None
+
+    def shortcut(self, state: Any, chart: Chart) -> Shortcut:
+        """The JCP reduced to a single coordinate, or to none."""
+        raise NotImplementedError
