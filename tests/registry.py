@@ -17,7 +17,7 @@ class Entry(NamedTuple):
     law: object
     """SciPy's, frozen at the same parameters."""
     others: tuple | None = ()
-    """Parameterizations to check beside the default: None for all, once for each kind of posterior."""
+    """Parameterizations to check beside the default. Each kind of posterior has all once."""
 
 
 def variants(name, params, law, **others):

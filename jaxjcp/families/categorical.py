@@ -1,9 +1,7 @@
 """The categorical family."""
 
-from collections.abc import Callable
-from typing import ClassVar, Self
+from typing import ClassVar
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from numpyro.distributions import Distribution, constraints
@@ -16,29 +14,22 @@ from jaxjcp.model.space import Member
 from jaxjcp.model.state import RawSums, State
 
 
-class _Tallies(RawSums):
-    """Counts by category, in time and memory that do not grow with observations × categories."""
-
-    @classmethod
-    def from_observations(
-        cls, x: Array, statistic: Callable[[Array], Array], weights: Array
-    ) -> Self:
-        size = jax.eval_shape(statistic, x).shape[-1]
-        count = jnp.vectorize(
-            lambda x, w: jnp.zeros(size + 1).at[x.astype(int)].add(w), signature="(n),(n)->(k)"
-        )
-        counts = count(x, weights)
-        return cls.from_hyperparameters(counts[..., :-1], counts.sum(axis=-1))
-
-
 class _Definition(Trials):
     parameterizations: ClassVar = {"default": {"probs": constraints.simplex}}
     support = Support("whole numbers from 0 to k - 1")
     propriety = "each alpha > -1/2, and their sum < beta + 1/2"
 
-    @property
-    def state_type(self) -> type[State]:
-        return _Tallies
+    def is_valid(self, x: Array) -> Array:
+        return self.in_support(x)
+
+    def summarize(self, x: Array, weights: Array) -> State:
+        """Tallies, whose cost does not grow as observations × categories."""
+
+        def tally(x: Array, weights: Array) -> Array:
+            return jnp.zeros(self.size).at[x.astype(int)].add(weights)
+
+        counts = jnp.vectorize(tally, signature="(n),(n)->(k)")(x, weights)
+        return RawSums.from_hyperparameters(counts[..., :-1], weights.sum(axis=-1))
 
     def in_support(self, x: Array) -> Array:
         return constraints.nonnegative_integer(x) & (x < self.size)

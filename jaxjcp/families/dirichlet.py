@@ -8,13 +8,12 @@ from numpyro.distributions import Distribution
 
 from jaxjcp import distributions
 from jaxjcp.families.kinds.built_in import POSITIVE, Catalogued, count_of_parts
-from jaxjcp.families.kinds.gamma_sums import SimplexSums, onto_simplex
+from jaxjcp.families.kinds.gamma_sums import SimplexSums
 from jaxjcp.families.kinds.simplex import Concentrations
 from jaxjcp.model.coordinates import Coordinates, Params, Shape
 from jaxjcp.model.observations import Support
 from jaxjcp.model.space import Member
 from jaxjcp.model.state import State
-from jaxjcp.numerics.special import log
 
 
 class _Definition(Concentrations):
@@ -36,7 +35,7 @@ class _Definition(Concentrations):
         return (x > 0) & (jnp.abs(x.sum() - 1) < 1e-6)
 
     def statistic(self, x: Array) -> Array:
-        return log(onto_simplex(x))
+        return SimplexSums.log_shares(x)
 
     def log_base_measure(self, x: Array) -> Array:
         return -self.statistic(x).sum()

@@ -19,7 +19,7 @@ class _LogSums(gaussian.NormalSums):
 
     @staticmethod
     def observation(y: Array) -> Array:
-        return jnp.exp(jnp.clip(y, -300.0, 300.0))
+        return jnp.exp(jnp.clip(y, -700.0, 700.0))
 
     @staticmethod
     def difference(x: Array, reference: Array) -> Array:

@@ -8,7 +8,8 @@ from numpyro.distributions import Distribution, constraints
 
 from jaxjcp import distributions
 from jaxjcp.families.kinds.built_in import Catalogued
-from jaxjcp.families.kinds.regression import Regression, read_design
+from jaxjcp.families.kinds.design import read_design
+from jaxjcp.families.kinds.regression import Regression
 from jaxjcp.model.observations import Support
 from jaxjcp.model.space import Member
 from jaxjcp.numerics.special import exp_deficit, log_near_one, logaddexp

@@ -8,7 +8,8 @@ from numpyro.distributions import Distribution
 
 from jaxjcp import distributions
 from jaxjcp.families.kinds.built_in import COUNTS, Catalogued
-from jaxjcp.families.kinds.regression import Regression, read_design
+from jaxjcp.families.kinds.design import read_design
+from jaxjcp.families.kinds.regression import Regression
 from jaxjcp.model.space import Member
 from jaxjcp.numerics.special import exp_deficit, gammaln
 

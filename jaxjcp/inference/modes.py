@@ -42,7 +42,9 @@ class ModeKernel(eqx.Module):
                 theta, slopes = target.theta(u), jacobian(target.theta, u)
                 return value - measures.jeffreys.log_density(family, theta, slopes)[0], rounding
             slopes = jacobian(lambda u: target.params(u)[family.chart.coordinates.free_entries], u)
-            return value - log_abs_det(slopes)[0], rounding
+            # In the parameters' own units, the determinant's derivatives may overflow.
+            units = jax.lax.stop_gradient(jnp.abs(slopes).max(axis=1))
+            return value - log_abs_det(slopes / units[:, None])[0] - jnp.log(units).sum(), rounding
 
         return objective
 

@@ -1,6 +1,7 @@
 """What every question starts from, and what it gives back."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import equinox as eqx
@@ -116,9 +117,12 @@ class Problem(eqx.Module):
     @property
     def is_centred(self) -> bool:
         """Whether the family's own coordinates serve."""
-        return (
-            self.is_exact and not self.in_chart and self.family.space.is_aligned(self.family.chart)
-        )
+        return self.is_exact and self.family.space.is_centred and not self.in_chart
+
+    def aligned(self) -> "Problem":
+        """The problem in coordinates that suit marginals and boundaries."""
+        is_oblique = self.family.chart.name in self.family.space.oblique
+        return replace(self, in_chart=True) if is_oblique else self
 
     def shortcut(self, state: State) -> Shortcut:
         """One distribution reduced to a single coordinate, or to none."""

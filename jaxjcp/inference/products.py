@@ -17,7 +17,7 @@ SHARE_OF_TOLERANCE = 0.4
 
 
 class Moments(NamedTuple):
-    """The log normalizer less the exponent's offset, means, and standard deviations or covariances."""
+    """The log normalizer less the exponent's offset, means, and spreads or covariances."""
 
     log_normalizer: Answer
     mean: Answer

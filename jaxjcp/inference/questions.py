@@ -78,6 +78,11 @@ class Batch(NamedTuple):
         axes = len(self.shape)
         return jax.tree.map(lambda x: broadcast_to(x, shape + x.shape[axes:]), tree)
 
+    def _of(self, problem: Problem) -> "Batch":
+        """The batch in other coordinates, to which its start may not belong."""
+        same = problem.is_centred == self.problem.is_centred
+        return self._replace(problem=problem, start=self.start if same else None)
+
     def _start(self, integrating: bool) -> Start:
         if self.start is not None:
             return self.start
@@ -126,7 +131,7 @@ class Batch(NamedTuple):
 
     def mode(self, invariant: bool, method: Method | None = None) -> Answer:
         """The JMAP or the MAP, by the quickest method unless one is given."""
-        problem, chosen = self.problem, method
+        problem, chosen = self.problem.aligned(), method
         if method is None and invariant and problem.is_exact:
             chosen = "closed form"
         elif chosen is None:
@@ -139,7 +144,7 @@ class Batch(NamedTuple):
             )
         if chosen == "newton":
             problem = replace(problem, in_chart=True)
-        start = None if chosen == "closed form" else self._replace(problem=problem)._start(False)
+        start = None if chosen == "closed form" else self._of(problem)._start(False)
         kernel = ModeKernel(problem, self.tolerance(False), invariant, chosen)
         lanes = {"closed form": POINT_LANES, "newton": _SEARCH_LANES, "gradient": 16}[chosen]
         return map_elements(kernel, (self.state, start), self.shape, self._lanes(lanes))
@@ -159,8 +164,8 @@ class Batch(NamedTuple):
 
         Those broadcast with the batch. Their extra leading axes share one integration.
         """
-        shortcut = self.problem.shortcut_type
-        start, lanes = self._route(shortcut)
+        problem, shortcut = self.problem.aligned(), self.problem.shortcut_type
+        start, lanes = self._of(problem)._route(shortcut)
         lanes = min(lanes, _RULE_LANES[1] if shortcut is ClosedForm else _MARGINAL_LANES)
         places = self.problem.family.chart.coordinates.places
 
@@ -180,7 +185,7 @@ class Batch(NamedTuple):
             if shortcut is ClosedForm:
                 formula, index = places[entry]
             kernel = MarginalKernel(
-                self.problem,
+                problem,
                 self.tolerance(start is not None),
                 jax.device_put(np.int32(index)),
                 jax.device_put(np.int32(count)),

@@ -39,17 +39,18 @@ def _place(
 def reduced_moments(shortcut: Line, status: Array, products: Products, rtol: Array) -> Moments:
     """The parameters' moments, by the laws of total expectation and covariance."""
     about_one = shortcut.concentrated & bool(products.pairs)
-    angles = np.array([shortcut.is_angle(i) for i in range(products.size)], bool)
+    signed = np.array([shortcut.bound(i) is not None for i in range(products.size)], bool)
 
     def integrand(u: Array) -> Point:
         means = [shortcut.log_mean(i, u) for i in range(products.size)]
-        sizes, deviations = means, [jnp.ones(())] * products.size
+        sizes, deviations = list(means), [jnp.ones(())] * products.size
         if products.pairs:
             # exp(mean) - 1 as deviation × exp(size), which neither overflows nor cancels.
             sizes = [jnp.where(about_one & (m < 0), 0.0, m) for m in means]
             gaps = [jnp.expm1(jnp.where(m < 0, m, -m)) * jnp.where(m < 0, 1, -1) for m in means]
             deviations = [jnp.where(about_one, gap, 1.0) for gap in gaps]
-        deviations = [jnp.zeros(()) if angles[i] else d for i, d in enumerate(deviations)]
+        for i in map(int, np.flatnonzero(signed)):
+            sizes[i], deviations[i] = means[i], shortcut.deviation(i, u)
         factors = products.of(deviations)
         for place, (i, j) in enumerate(products.pairs, 1 + products.size):
             if shortcut.power(i) is None and shortcut.power(j) is None:
@@ -63,12 +64,12 @@ def reduced_moments(shortcut: Line, status: Array, products: Products, rtol: Arr
     tolerance = Tolerance(rtol * share, jnp.full(len(products.entries), -jnp.inf))
     placement, live = _place(shortcut, status, integrand, products.entries, tolerance)
     integrals = integrate_placed(integrand, placement, tolerance, live)
-    integrals = integrals._replace(
-        log=integrals.log + shortcut.log_peak, tail=flag(~live, Tail.GROWS | Tail.POSITIVE)
-    )
+    either = np.array([signed[list(entries)].any() for entries in products.entries])
+    tail = flag(~live, Tail.GROWS | Tail.POSITIVE) | flag(~live & either, Tail.NEGATIVE)
+    integrals = integrals._replace(log=integrals.log + shortcut.log_peak, tail=tail)
     units = shortcut.units[: products.size]
-    centre = jnp.where(angles, units, about_one)
-    return products.moments(integrals, status, centre, jnp.where(angles, 1.0, units), rtol)
+    centre = jnp.where(signed, units, about_one)
+    return products.moments(integrals, status, centre, jnp.where(signed, 1.0, units), rtol)
 
 
 def reduced_marginal(shortcut: Line, status: Array, entry: int, tolerance: Tolerance) -> Marginal:
@@ -84,8 +85,8 @@ def reduced_marginal(shortcut: Line, status: Array, entry: int, tolerance: Toler
     else:
         tail, locate = _tabulated(tabulate_placed(density, placement, tolerance), power)
 
-    if shortcut.is_angle(entry):
-        return _around(unit, shortcut.spread(entry), tail, locate)
+    if (bound := shortcut.bound(entry)) is not None:
+        return _around(unit, shortcut.spread(entry), bound, tail, locate)
 
     def cdf(value: Array) -> Estimate:
         ratio = value / unit
@@ -106,15 +107,22 @@ def reduced_marginal(shortcut: Line, status: Array, entry: int, tolerance: Toler
     return Marginal(cdf, quantile)
 
 
-def _around(centre: Array, spread: Array, tail: _OfLogRatio, locate: _OfLogRatio) -> Marginal:
-    """The marginal of an angle."""
+def _around(
+    centre: Array, spread: Array, bound: float, tail: _OfLogRatio, locate: _OfLogRatio
+) -> Marginal:
+    """The marginal of a centre plus a deviation."""
 
     def quantile(probability: Array, upper: Array) -> Estimate:
         deviation, error = locate(jnp.where(probability == 0, 0.5, probability), upper)
-        value = centre + jnp.where(probability == 0, jnp.where(upper, jnp.pi, -jnp.pi), deviation)
+        value = centre + jnp.where(probability == 0, jnp.where(upper, bound, -bound), deviation)
         return value, error / jnp.maximum(jnp.abs(value), spread)
 
-    return Marginal(lambda value: tail(value - centre, jnp.array(False)), quantile)
+    def cdf(value: Array) -> Estimate:
+        inside = jnp.abs(value - centre) < bound
+        probability, error = tail(jnp.where(inside, value - centre, 0.0), jnp.array(False))
+        return jnp.where(inside, probability, value > centre), error
+
+    return Marginal(cdf, quantile)
 
 
 def _tabulated(table: Table, power: float) -> tuple[_OfLogRatio, _OfLogRatio]:

@@ -48,7 +48,7 @@ class Target(eqx.Module):
 
     @abc.abstractmethod
     def basis(self, entry: Array) -> tuple[Array, Array]:
-        """A basis of unit volume along whose first vector a parameter increases, and its inverse."""
+        """A basis of unit volume whose first vector raises a parameter, and its inverse."""
 
     @property
     @abc.abstractmethod
@@ -111,10 +111,11 @@ class CentredTarget(Target):
 
     def log_density(self, u: Array) -> tuple[Array, Array]:
         (kernel, rounding), (measure, more) = self.log_kernel(u), self.exponent.log_jeffreys(u)
-        return kernel + measure, rounding + more
+        # So far down, a tail's own slope is lost in rounding, and would look like a plateau.
+        return jnp.where(kernel < -1e11, -jnp.inf, kernel + measure), rounding + more
 
     def basis(self, entry: Array) -> tuple[Array, Array]:
-        """The parameter replaces the coordinate that moves it most. Narrow ones keep their digits."""
+        """The parameter replaces the coordinate that moves it most, so narrow ones stay whole."""
         scales = self.exponent.scales
         slopes = jax.lax.stop_gradient(jacobian(self.params, jnp.zeros_like(scales))[entry])
         pivot, axes = jnp.argmax(jnp.abs(slopes) * scales), jnp.arange(len(scales))

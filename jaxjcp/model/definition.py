@@ -28,7 +28,7 @@ class Top(NamedTuple):
 class Definition(NaturalSpace):
     """A log-partition function with its observations, and whatever is known exactly of its JCPs.
 
-    The defaults know nothing. Methods that take a state handle one, and `chart` is the family's own.
+    The defaults know nothing. Methods that take a state handle one; `chart` is the family's own.
     """
 
     observations: eqx.AbstractVar[SampleSpace]
@@ -37,6 +37,10 @@ class Definition(NaturalSpace):
     """Where `update` expects observations."""
     propriety: ClassVar[str | None] = None
     """The exact condition for a proper JCP, in words. With it come `exact_status` and `top`."""
+    is_centred: ClassVar[bool] = False
+    """Whether `exponent` is `Centred`."""
+    oblique: ClassVar[tuple[str, ...]] = ()
+    """Parameterizations without a shortcut whose entries are not each a function of some c·w."""
     angles: ClassVar[tuple[str, ...]] = ()
     """The parameters that are periodic."""
     no_top: ClassVar[str] = "the density is unbounded towards a boundary, or flat."
@@ -61,17 +65,21 @@ class Definition(NaturalSpace):
     def distribution(self, member: Member) -> Distribution:
         """The observation law, for a batch of members."""
 
+    def is_valid(self, x: Array) -> Array:
+        """Whether each observation can be counted."""
+        return self.observations.is_valid(x)
+
+    def summarize(self, x: Array, weights: Array) -> State:
+        """The state of valid observations, which lie along the last axis of `weights`."""
+        return self.state_type.from_observations(x, self.observations.statistic, weights)
+
     def orthogonal(self, member: Member) -> tuple[Array, Array] | None:
-        """Coordinates η with weights w for which the information is Σ w dη², where Jᵀ∇²φJ cancels."""
+        """Coordinates η and weights w that give the information as Σ w dη². Jᵀ∇²φJ may cancel."""
         return None
 
     def exponent(self, state: Any) -> Exponent:
         """α·θ - βφ(θ)."""
         return Plain(self, state)
-
-    def is_aligned(self, chart: Chart) -> bool:
-        """Whether `exponent` is `Centred`, and each marginal without a shortcut is that of some c·w."""
-        return False
 
     def exact_status(self, state: Any) -> Array:
         """Whether the JCP is proper: OK, IMPROPER or UNDECIDED."""

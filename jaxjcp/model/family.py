@@ -183,7 +183,7 @@ class ExponentialFamily(eqx.Module):
         return product(slopes.T, product(self.space.variance(theta), slopes))
 
     def slopes(self, flat: Array, of: Callable[[Member], Array] = itemgetter("natural")) -> Array:
-        """The Jacobian of θ, or of a function of the member, in the free parameters at one point."""
+        """The Jacobian of θ, or of a function of the member, in the free parameters."""
         coordinates = self.chart.coordinates
         return jacobian(
             lambda move: of(self.member(coordinates.displace(flat, move))),
@@ -205,8 +205,11 @@ def _within_range(
     flat = chart.coordinates.flatten(params)
     member = family.member(flat)
     inside = family.contains(flat, member) | limits & chart.admits(space, flat)
-    result = fn(family, flat, member, x)
-    return jax.tree.map(lambda y: jnp.where(inside, y, jnp.nan), result), inside
+
+    def masked(y: Array) -> Array:
+        return y if y.dtype == bool else jnp.where(inside, y, jnp.nan)
+
+    return jax.tree.map(masked, fn(family, flat, member, x)), inside
 
 
 def _to_natural(family: ExponentialFamily, flat: Array, member: Member, x: None) -> Array:

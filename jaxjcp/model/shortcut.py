@@ -24,8 +24,8 @@ class ClosedForm(NamedTuple):
 class Line(eqx.Module):
     """One JCP as a density over a single coordinate u, and a closed-form law given u.
 
-    The density peaks near u = 0. Parameter j is `units[j]` times a positive ratio, which is near one
-    at the peak. Everything is on a log scale, since mass may lie beyond the range of float64.
+    The density peaks near u = 0. Parameter j is `units[j]` times a positive ratio, which is near
+    one at the peak. Everything is on a log scale, since mass may lie beyond the range of float64.
     """
 
     units: eqx.AbstractVar[Array]
@@ -57,17 +57,22 @@ class Line(eqx.Module):
     def power(self, entry: int) -> float | None:
         """The a for which a ratio is exp(a u), or None if it is random given u."""
 
-    def is_angle(self, entry: int) -> bool:
-        """Whether a parameter is instead its unit plus a deviation, symmetric on (-π, π).
+    def bound(self, entry: int) -> float | None:
+        """For a parameter that is instead its unit plus a deviation, the bound on that deviation.
 
-        The deviation then stands in for the log ratio, and its `log_mean` is zero.
+        The deviation then stands in for the log ratio, and its mean given u is `deviation` times
+        the exponential of `log_mean`.
         """
-        return False
+        return None
+
+    def deviation(self, entry: int, u: Array) -> Array:
+        """See `bound`."""
+        raise NotImplementedError
 
     # The rest concern ratios that are random given u.
 
     def relative_covariance(self, first: int, second: int, u: Array) -> Array:
-        """Two ratios' covariance given u, divided by their means."""
+        """Two ratios' covariance given u, divided by the exponentials of their `log_mean`s."""
         raise NotImplementedError
 
     def tail(self, entry: int, u: Array, log_ratio: Array, upper: Array) -> tuple[Array, Array]:

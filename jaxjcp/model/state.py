@@ -28,11 +28,11 @@ class State(eqx.Module):
         """The state of (α, β)."""
 
     @classmethod
-    @abc.abstractmethod
     def from_observations(
         cls, x: Array, statistic: Callable[[Array], Array], weights: Array
     ) -> Self:
-        """The state of weighted observations, which lie along the last axis of `weights`."""
+        """The state of weighted observations, unless the definition summarizes them itself."""
+        raise NotImplementedError
 
     @classmethod
     @abc.abstractmethod
@@ -119,8 +119,3 @@ class RawSums(State):
     @property
     def is_tied(self) -> Array:
         return jnp.all(self.least == self.greatest, axis=-1)
-
-    @property
-    def is_data(self) -> Array:
-        """Whether this is known to be a sum of observations, which may be empty."""
-        return jnp.all(self.least > -jnp.inf, axis=-1)

@@ -115,7 +115,7 @@ class Sample(NamedTuple):
         return jnp.log(self.blocks * float(SCRAMBLES * _POINTS))
 
     def error(self, signed: Array, largest: Array) -> Array:
-        """The error in the sum over scrambles of `signed`. A lost point might have been `largest`."""
+        """The error in `signed` summed over scrambles. A lost point might have been `largest`."""
         spread = jnp.std(signed, axis=0, ddof=1) * SCRAMBLES**0.5
         return jax.lax.stop_gradient(_STANDARD_ERRORS * spread + (1 + self.lost) * largest)
 

@@ -9,11 +9,13 @@ import numpy as np
 from jax import Array
 
 from jaxjcp.model.coordinates import Shape
+from jaxjcp.model.definition import Definition
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.inputs import as_floats, broadcast_shapes, require
-from jaxjcp.model.observations import SampleSpace, read_sample
+from jaxjcp.model.observations import read_sample
 from jaxjcp.model.state import State
 from jaxjcp.numerics.batching import is_traced
+from jaxjcp.numerics.control import select
 from jaxjcp.numerics.traced import release
 
 
@@ -53,18 +55,19 @@ def add(prior: State, data: State) -> State:
     return _merge(prior, data)
 
 
-@partial(jax.jit, static_argnums=(0, 4))
+@partial(jax.jit, static_argnums=3)
 def _summarize(
-    kind: type[State], space: SampleSpace, x: Array, weights: Array, axis: int | None
+    space: Definition, x: Array, weights: Array, axis: int | None
 ) -> tuple[State, Array]:
     """The data's state, and which observations are wrong. Those make their element NaN."""
-    events = len(space.event_shape)
+    event_shape = space.observations.event_shape
+    events = len(event_shape)
     weights = jnp.broadcast_to(weights, x.shape[: x.ndim - events])
     valid = space.is_valid(x)
     wrong = (weights != 0) & ~(valid & (weights > 0))
 
     # A valid observation stands in for the dropped ones, so that gradients meet no NaN.
-    rows = x.reshape(valid.size, *space.event_shape)
+    rows = x.reshape(valid.size, *event_shape)
     stand_in = jax.lax.stop_gradient(rows[jnp.argmax(valid.ravel())]) if valid.size else 1.0
     x = jnp.where(valid.reshape(valid.shape + (1,) * events), x, stand_in)
     weights = jnp.where(wrong, jnp.nan, jnp.where(valid, weights, 0.0))
@@ -73,16 +76,18 @@ def _summarize(
     else:
         x, weights = jnp.moveaxis(x, axis, weights.ndim - 1), jnp.moveaxis(weights, axis, -1)
 
-    def statistic(x: Array) -> Array:
-        return jnp.where(valid.any(), space.statistic(x), 0.0)
-
-    return kind.from_observations(x, statistic, weights), wrong
+    # With no valid observation to stand in, dropped ones may have left NaN.
+    state, empty = (
+        space.summarize(x, weights),
+        space.summarize(x[..., :0, *[slice(None)] * events], weights[..., :0]),
+    )
+    return select(valid.any() | wrong.any(), state, empty), wrong
 
 
 def summarize(family: ExponentialFamily, x: Any, axis: int | None, weights: Any) -> State:
     """The state of a user's data."""
     sample = read_sample(family.observations, x, axis, weights)
-    state, wrong = _summarize(family.space.state_type, release(family.observations), *sample)
+    state, wrong = _summarize(release(family.space), *sample)
     if not is_traced(wrong) and np.any(wrong := np.asarray(wrong)):
         raise family.observations.refuse(sample.x, wrong)
     return state

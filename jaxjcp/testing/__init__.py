@@ -21,7 +21,7 @@ def check_family(
     """Raise an `AssertionError` that says what to fix, unless the family is consistent.
 
     - The density integrates to one, and φ's gradient and Hessian are the statistic's mean and
-      covariance. This needs `statistic` and `log_base_measure`, and `support` unless it is all reals.
+      covariance. This needs `statistic` and `log_base_measure`; `support` is the reals by default.
     - A `sampler`, `log_cdf` and `log_survival` agree with the density.
     - Each parameterization inverts.
     - Each formula and shortcut that a built-in family declares equals the generic route.

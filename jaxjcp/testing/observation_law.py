@@ -54,8 +54,8 @@ def _check_at(family: ExponentialFamily, params: Params) -> Iterator[str]:
         scatter = value[1 + size :].reshape(size, size) / value[0]
         if differ(shift, 0, allowed[1 : 1 + size]):
             yield (
-                f"the gradient of `log_partition` is {show(gradient)}, but {source} the statistic's "
-                f"mean is {show(gradient + shift * spread)}. {fix}"
+                f"the gradient of `log_partition` is {show(gradient)}, but {source} the "
+                f"statistic's mean is {show(gradient + shift * spread)}. {fix}"
             )
         elif differ(
             scatter.ravel(), (hessian / np.outer(spread, spread)).ravel(), allowed[1 + size :]
@@ -82,7 +82,7 @@ def _check_at(family: ExponentialFamily, params: Params) -> Iterator[str]:
         )
     )
     if differ(value[0], 1, _TOLERANCE + error[0]):
-        fix = f"Add the constant {np.log(value[0]):.7g} to `log_partition`, or take it from `log_base_measure`."
+        fix = f"Add {np.log(value[0]):.7g} to `log_partition`, or take it from `log_base_measure`."
         fix = "Check `support`, and for terms missing from `log_base_measure`." if failures else fix
         failures.insert(
             0, f"the density integrates to {value[0]:.7g} over {law.support}, not 1. {fix}"
@@ -100,7 +100,7 @@ def _check_at(family: ExponentialFamily, params: Params) -> Iterator[str]:
             return
         yield from moments(*average(np.asarray(factors)), "in the draws", "Correct `sampler`.")
         if differ(found := law.log_prob(draws[:50]), log[:50], 1e-9 * (1 + abs(log[:50]))):
-            yield f"`distribution` has log densities {show(found)}, but θ·t - φ + log k is {show(log[:50])}."
+            yield f"`log_prob` is {show(found)}, but θ·t - φ + log k is {show(log[:50])}."
     if isinstance(space, Declared) and not law.event_shape:
         for name in ("log_cdf", "log_survival"):
             if getattr(space, name) is not None:
@@ -122,4 +122,4 @@ def _check_tail(law: Distribution, name: str) -> Iterator[str]:
     value, error = expectations(law, terms)
     if differ(value[1:3], 0, _TOLERANCE + error[1:3]) or (value[3] > 0) != (name == "log_cdf"):
         wanted = "P(X <= x)" if name == "log_cdf" else "P(X > x)"
-        yield f"`{name}` does not agree with the density. It must be log {wanted}, given (theta, x)."
+        yield f"`{name}` disagrees with the density. It must be log {wanted}, given (theta, x)."

@@ -24,7 +24,7 @@ from jaxjcp.priors.jcp import JCP
 from jaxjcp.testing.report import differ, show
 
 _STRENGTHS = np.array([7.0, 30.0])
-_SCORES = np.linspace(-6.2, 6.2, 64)
+_SCORES = np.linspace(-6.2, 6.2, 256)
 
 
 def check_formulas(family: ExponentialFamily, points: Params) -> list[str]:
@@ -74,10 +74,10 @@ def _answers(prior: JCP, sampled: bool) -> tuple[dict[str, np.ndarray], Callable
     """A prior's answers, and a smooth step in each parameter, whose mean its quantiles give."""
     levels, weights = special.ndtr(_SCORES), np.exp(-(_SCORES**2) / 2)
     if sampled:
-        levels, weights = np.linspace(1, 127, 64) / 128, np.ones(64)
+        levels, weights = np.linspace(1, 511, 256) / 512, np.ones(256)
     family, batch = prior.family, Batch(Problem(prior.family, prior.measure), prior.state, None)
     quantiles, moments = _flat(family, prior.quantile(levels)), batch.moments("std")
-    centre, width = quantiles[32, 0], 2 * (quantiles[39, 0] - quantiles[24, 0])
+    centre, width = quantiles[128, 0], 2 * (quantiles[158, 0] - quantiles[98, 0])
     steps = special.erf((quantiles - centre) / width)
     return {
         "log normalizer": np.asarray(prior.log_normalizer()),
@@ -113,7 +113,7 @@ def _unwrapped(family: ExponentialFamily, theta: Array, bounds: np.ndarray) -> A
 
 
 def check_shortcuts(families: list[ExponentialFamily], points: Params) -> list[str]:
-    """Two JCPs' answers in each of the family's own parameterizations, against the generic route."""
+    """Two JCPs' answers in each of the family's parameterizations, against the generic route."""
     first, space, params = families[0], families[0].space, {n: x[0] for n, x in points.items()}
     size = first.chart.coordinates.dimension
     if size != space.free_dimension or size > MOST_SAMPLED_DIMENSIONS:

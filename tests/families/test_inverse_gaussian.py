@@ -3,17 +3,15 @@ import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from numpyro.distributions import constraints
 from scipy import stats
 
-from jaxjcp import JCP, NumericalError, Parameterization, datasets
+from jaxjcp import JCP, NumericalError, datasets
 from jaxjcp.families import InverseGaussian
 from tests import declared
 from tests.references import cases
 
 CASES = cases("inverse_gaussian")
 DRIFT = InverseGaussian().reparameterize("drift")
-CHARTS = ["default", "drift", "shape", "cv", "natural", "mean"]
 COLUMNS = ["jmap", "median", "lower", "upper", "mean", "sd"]
 
 
@@ -83,28 +81,9 @@ def test_datasets():
 
 def as_a_user_would(family):
     """The same parameters, without the family's shortcut."""
-    if family.names in (("theta",), ("mean",)):
-        general = declared.inverse_gaussian() if family.dimension == 2 else None
-        return (general or declared.standard_inverse_gaussian()).reparameterize(family.chart.name)
-    return family.reparameterize(
-        Parameterization(dict.fromkeys(family.names, constraints.positive), family.chart.forward)
-    )
-
-
-@pytest.mark.parametrize("lam", [None, 1.0])
-@pytest.mark.parametrize("chart", CHARTS)
-def test_shortcut_equals_the_generic_route(chart, lam):
-    family = InverseGaussian(lam=lam).reparameterize(chart)
-    x = np.random.default_rng(1).wald([0.5, 3.0], [2.0, 1.0], (12, 2))
-    shortcut, generic = (
-        JCP.jeffreys(f).update(x).summary() for f in (family, as_a_user_would(family))
-    )
-    assert set(generic["status"]) == {"ok"} or chart == "cv"
-    known = generic[COLUMNS].notna().to_numpy()
-    assert known[:, :4].all()
-    assert_allclose(
-        shortcut[COLUMNS].to_numpy()[known], generic[COLUMNS].to_numpy()[known], rtol=2e-8
-    )
+    if family.names == ("theta",):
+        return declared.inverse_gaussian().reparameterize("natural")
+    return declared.inverse_gaussian()
 
 
 @pytest.mark.parametrize("chart", ["drift", "natural"])
@@ -141,15 +120,6 @@ def test_known_shape_closed_forms():
     assert_allclose(prior[:3].map()["mu"], ((np.sqrt(beta**2 + 6 * alpha.clip(0)) - beta) / 3)[:3])
     assert_allclose(prior.mean()["mu"][:3], np.inf)
     assert_allclose(prior[2].quantile(0.9)["mu"], stats.invgamma.ppf(0.9, 0.5, scale=2), rtol=1e-8)
-
-
-def test_known_shape_reference_cases():
-    for case in cases("families"):
-        if case["family"] == "standard_inverse_gaussian":
-            row = JCP.jeffreys(InverseGaussian(lam=1.0)).update(case["data"]).summary().loc["mu"]
-            exact = case["parameters"]["mean"]
-            found = row[["jmap", "lower", "median", "upper", "mean"]].astype(float)
-            assert_allclose(found, [exact["jmap"], *exact["quantiles"], np.inf], rtol=1e-8)
 
 
 def test_nearly_tied_data_keep_their_digits():

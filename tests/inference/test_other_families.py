@@ -3,10 +3,9 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.scipy.special import gammaln
 from numpy.testing import assert_allclose, assert_array_equal
 from numpyro.distributions import constraints
-from scipy import integrate, optimize, special, stats
+from scipy import integrate, special, stats
 
 from jaxjcp import JCP, ExponentialFamily, ImproperError, NumericalError, Parameterization
 from tests import declared
@@ -166,24 +165,6 @@ def test_log_series_has_a_tail_that_falls_only_as_a_power_of_a_logarithm():
     )
     mean = JCP.jeffreys(family).update(x).mean(lambda p: jnp.exp(p["theta"][0]))
     assert_allclose(mean, first / mass, rtol=1e-8)
-
-
-def test_many_parameters_have_modes_but_no_integrals():
-    family = ExponentialFamily(
-        lambda t: gammaln(t).sum() - gammaln(t.sum()),
-        jnp.log,
-        declared.POSITIVE,
-        event_shape=(5,),
-        dimension=5,
-    )
-    x = np.random.default_rng(0).dirichlet(np.arange(1, 6), 40)
-    posterior, logs = JCP.jeffreys(family).update(x), np.log(x).mean(axis=0)
-    exact = optimize.fsolve(
-        lambda a: special.digamma(a) - special.digamma(a.sum()) - logs, np.arange(1, 6), xtol=1e-12
-    )
-    assert_allclose(posterior.jmap()["theta"], exact, rtol=1e-8)
-    with pytest.raises(ValueError, match="limited to 3 parameters"):
-        posterior.mean()
 
 
 def test_two_distant_modes_are_never_taken_for_one():

@@ -73,6 +73,7 @@ class _BothUnknown(BuiltIn):
     )
     support, limits = POSITIVES, _LIMITS
     propriety = "alpha[0] > 0, alpha[1] >= 0 and -1/2 < beta < sqrt(alpha[0] alpha[1])"
+    is_centred = False  # a proper JCP with β <= 0 has no centre
 
     @property
     def state_type(self) -> type[State]:
@@ -107,10 +108,6 @@ class _BothUnknown(BuiltIn):
 
     def exponent(self, state: CentredSums) -> CentredExponent:
         return CentredExponent(Plain(self, state), state)
-
-    def is_aligned(self, chart: Chart) -> bool:
-        """A proper JCP with β <= 0 has no centre."""
-        return False
 
     def exact_status(self, state: CentredSums) -> Array:
         return state.status

@@ -82,8 +82,7 @@ class BuiltIn(Definition):
     support: eqx.AbstractVar[Support]
     limits: ClassVar[dict[str, tuple[float, ...]]] = {}
     """Values on a parameter's boundary that still give a law."""
-    oblique: ClassVar[tuple[str, ...]] = ()
-    """The parameterizations that the family's own coordinates do not serve."""
+    is_centred = True
 
     def __init__(
         self, constants: dict[str, Any] | None = None, size: int = 0, variant: Any = None
@@ -140,9 +139,6 @@ class BuiltIn(Definition):
             shapes = dict.fromkeys(ranges, (self.size,)) if self.size else {}
             named[name] = NamedChart(Coordinates.named(ranges, shapes), name)
         return named | super().charts()
-
-    def is_aligned(self, chart: Chart) -> bool:
-        return chart.name not in self.oblique
 
 
 class NamedChart(Chart):

@@ -58,7 +58,7 @@ def _distribution(self: BuiltIn, member: Member) -> Distribution:
 class _BothUnknown(BuiltIn):
     natural_range = (POSITIVE, NEGATIVE)
     parameterizations: ClassVar = {"default": {"concentration": POSITIVE, "rate": POSITIVE}}
-    support, oblique = POSITIVES, ("mean",)
+    support = POSITIVES
     propriety = "beta > 1/2, alpha[1] > 0 and alpha[0] < beta × log(alpha[1] / beta)"
     distribution = _distribution
 
@@ -102,12 +102,8 @@ class _BothUnknown(BuiltIn):
     def top(self, state: GammaSums) -> Top:
         return Top(self.exponent(state).member(jnp.zeros(2)))
 
-    def moment_orders(self, state: GammaSums, chart: Chart) -> Array:
-        """Only the mean has no shortcut. As a falls to zero, log(rate) spreads like 1/a."""
-        return jnp.array([[state.beta - 0.5, state.beta - 0.5], [jnp.inf, 0.0]])
-
-    def shortcut_type(self, chart: Chart) -> type[Line] | None:
-        return None if chart.name == "mean" else Line
+    def shortcut_type(self, chart: Chart) -> type[Line]:
+        return Line
 
     def shortcut(self, state: GammaSums, chart: Chart) -> Line:
         return GammaLine(self.exponent(state), chart)

@@ -77,8 +77,8 @@ class SimplexSums(Referenced):
 
     @staticmethod
     def shares(x: Array) -> Array:
-        """All the parts of an observation."""
-        return x
+        """All the parts of an observation. They may have been rounded, as to float32."""
+        return x / x.sum(axis=-1, keepdims=True)
 
     @staticmethod
     def observation(shares: Array) -> Array:
@@ -87,8 +87,9 @@ class SimplexSums(Referenced):
 
     @classmethod
     def deviations(cls, x: Array, reference: Array) -> Pair:
-        x = onto_simplex(x)
-        return relative(x / reference, (x - reference) / reference)
+        step = x - reference
+        growth = step.sum(axis=-1, keepdims=True) / reference.sum(axis=-1, keepdims=True)
+        return relative(x / reference / (1 + growth), (step / reference - growth) / (1 + growth))
 
     @staticmethod
     def carried(step: Pair, sums: Pair) -> Pair:
@@ -99,18 +100,13 @@ class SimplexSums(Referenced):
         return weighted_mean(x, weights)
 
     @classmethod
-    def _settled(cls, reference: Array, anchored: Array) -> Array:
-        settled = super()._settled(reference, anchored)
-        return onto_simplex(settled) if settled.shape[-1] > 1 else settled
-
-    @classmethod
     def centre(cls, mean: Array) -> Array:
         return cls.observation(jax.nn.softmax(mean))
 
     @classmethod
     def log_shares(cls, x: Array) -> Array:
         """The statistic."""
-        return log(x)
+        return log(cls.shares(x))
 
     @classmethod
     def from_totals(cls, alpha: Array, beta: Array, reference: Array) -> tuple[Array, Array, Array]:
@@ -138,9 +134,3 @@ class SimplexSums(Referenced):
         return self.beta * jnp.sum(
             self.shares(self.reference) * (rest - exp_deficit(logs)), axis=-1
         )
-
-
-def onto_simplex(x: Array) -> Array:
-    """Shares that were rounded, as to float32, rescaled to sum to one."""
-    total = x.sum(axis=-1, keepdims=True)
-    return jnp.where(jnp.abs(total - 1) > 2e-16 * x.shape[-1], x / total, x)

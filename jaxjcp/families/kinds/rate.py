@@ -21,7 +21,7 @@ from jaxjcp.numerics.terms import EPS
 
 
 class GammaPosterior(BuiltIn):
-    """The kernel is r^count exp(-exposure × r), and Jeffreys' measure is a constant × r^half dr/r."""
+    """The kernel is r^count exp(-exposure × r), and Jeffreys' measure is c r^half dr/r."""
 
     half: ClassVar[float] = 0.0
 
@@ -35,7 +35,7 @@ class GammaPosterior(BuiltIn):
 
     @property
     def log_constant(self) -> ArrayLike:
-        """The log of the constant in Jeffreys' measure."""
+        """log c."""
         return 0.0
 
     def exponent(self, state: State) -> "_Exponent":

@@ -6,19 +6,16 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from jaxjcp.errors import Status
 from jaxjcp.families.kinds.built_in import REAL, BuiltIn
+from jaxjcp.families.kinds.design import DesignSums
 from jaxjcp.model.coordinates import Coordinates, Params, Shape
 from jaxjcp.model.definition import Top
 from jaxjcp.model.exponent import Centred, Plain
-from jaxjcp.model.inputs import as_floats, require
 from jaxjcp.model.space import Member
-from jaxjcp.model.state import RawSums
-from jaxjcp.numerics.batching import array_module
 from jaxjcp.numerics.control import update_where
 from jaxjcp.numerics.gram import Gram, over_rows
 from jaxjcp.numerics.linalg import cholesky, dot, inverse, times
@@ -26,41 +23,10 @@ from jaxjcp.numerics.newton import Ascent, Local, ascend
 from jaxjcp.numerics.terms import EPS
 
 
-def read_design(design: Any) -> tuple[dict[str, Any], int]:
-    """A design's constants and its number of columns.
-
-    Its distinct rows, each `repeats` times, are `basis` @ `root` with an orthonormal basis, so that
-    no sum depends on the columns' units or on how nearly collinear they are.
-    """
-    design = as_floats(design, "design")
-    if design.ndim != 2 or not 0 < design.shape[1] <= design.shape[0]:
-        raise ValueError(
-            f"design has shape {design.shape}, but needs a row for each response, a column for "
-            "each coefficient, and no more columns than rows."
-        )
-    require("design", design, abs(design) < np.inf, "finite")
-    xp = np if isinstance(design, np.ndarray) else array_module(design)
-    rows, repeats = design, xp.ones(len(design))
-    if xp is np:
-        distinct, counts = np.unique(design, axis=0, return_counts=True)
-        # The number of rows is compiled in, so it changes only for a real saving.
-        if design.shape[1] <= len(distinct) <= len(design) // 2:
-            rows, repeats = distinct, counts.astype(float)
-    basis, root = xp.linalg.qr(rows * xp.sqrt(repeats)[:, None])
-    independent = abs(xp.diag(root)) > 1e-13 * abs(root).max(axis=0)
-    if xp is np and not independent.all():
-        raise ValueError(
-            f"Column {np.argmin(independent)} of design is zero or a combination of those before "
-            "it, so the coefficients cannot be told apart. Leave it out."
-        )
-    constants = {"design": design, "basis": basis.T / xp.sqrt(repeats), "repeats": repeats}
-    return constants | {"root": xp.where(independent, root, xp.nan)}, design.shape[1]
-
-
 class Regression(BuiltIn):
     """The statistic is Xᵀy, θ is the coefficients, and φ(θ) = Σ b(η) for η = Xθ.
 
-    Sums are taken in ψ = `root` @ θ. Functions of η are elementwise.
+    Sums are taken in ψ, for which η = ψ @ `basis`. Functions of η are elementwise.
     """
 
     parameterizations: ClassVar = {"default": {"coefficients": REAL}}
@@ -99,21 +65,42 @@ class Regression(BuiltIn):
     def bulk(self) -> int:
         return super().bulk + self.size * len(self.constants["repeats"].value) // 256
 
+    @property
+    def state_type(self) -> type[DesignSums]:
+        return DesignSums
+
+    def summarize(self, x: Array, weights: Array) -> DesignSums:
+        total = jnp.sum(weights[..., None] * x, axis=-2)
+        return DesignSums.from_responses(self.known, total, weights.sum(axis=-1))
+
     def over_rows(self, add: Callable[..., Any], empty: Any, *vectors: Array) -> Any:
         """Fold `add(total, columns, repeats, *etas)` over the rows, with an η for each ψ given."""
 
         def block(total: Any, columns: Array, repeats: Array) -> Any:
-            return add(total, columns, repeats, *(combine(v, columns) for v in vectors))
+            return add(total, columns, repeats, *(_combine(v, columns) for v in vectors))
 
         return over_rows(block, empty, self.known["basis"], self.known["repeats"])
 
-    def whitened(self, alpha: Array) -> Array:
-        """The α that pairs with ψ."""
-        return solve_triangular(self.known["root"], alpha, trans="T")
+    def whitened(self, state: DesignSums) -> tuple[Array, Array]:
+        """The α that pairs with ψ, and its rounding error. Hyperparameters are taken as exact."""
+        known = self.known
+        alpha = state.shifted + state.given - known["shift"] * (known["intercept"] @ state.given)
+        inverse = solve_triangular(known["root"], jnp.eye(self.size))
+        return alpha @ inverse, EPS * (state.magnitude + jnp.abs(alpha)) @ jnp.abs(inverse) / 2
+
+    def psi(self, theta: Array) -> Array:
+        """ψ."""
+        known = self.known
+        return known["root"] @ (theta + known["intercept"] * (known["shift"] @ theta))
 
     def coefficients(self, psi: Array) -> Array:
         """θ, or a matrix of them as columns."""
-        return solve_triangular(self.known["root"], psi)
+        moved = solve_triangular(self.known["root"], psi)
+        return moved - jnp.tensordot(self.known["intercept"], self.known["shift"] @ moved, 0)
+
+    def responses(self, theta: Array) -> Array:
+        """Their means."""
+        return self.moments(self.known["design"] @ theta)[0]
 
     def statistic(self, x: Array) -> Array:
         return x @ self.known["design"]
@@ -122,7 +109,7 @@ class Regression(BuiltIn):
         return self.cumulant(self.known["design"] @ theta).sum()
 
     def mean(self, theta: Array) -> Array:
-        return self.statistic(self.moments(self.known["design"] @ theta)[0])
+        return self.statistic(self.responses(theta))
 
     def variance(self, theta: Array) -> Array:
         design = self.known["design"]
@@ -138,7 +125,7 @@ class Regression(BuiltIn):
 
     def half_log_det_variance(self, theta: Array) -> tuple[Array, Array]:
         root = self.known["root"]
-        value, rounding = self.half_log_det(root @ theta)
+        value, rounding = self.half_log_det(self.psi(theta))
         return value + jnp.log(jnp.abs(jnp.diag(root))).sum(), rounding / EPS
 
     def complete(self, given: Params) -> Member:
@@ -160,23 +147,23 @@ class Regression(BuiltIn):
             curvature=(columns * (repeats * variances)) @ columns.T,
         )
 
-    def climb(self, state: RawSums, shrinkage: Array | float) -> tuple[Ascent, Array]:
+    def climb(self, state: DesignSums, shrinkage: Array | float) -> tuple[Ascent, Array]:
         """Newton's method in ψ, and whether it found a top.
 
         Each row first gains `shrinkage` observations of a half, which moves the top inside.
         """
         halves = self.known["basis"] @ self.known["repeats"] / 2
-        alpha = self.whitened(state.alpha) + shrinkage * halves
+        alpha = self.whitened(state)[0] + shrinkage * halves
         beta = state.beta + shrinkage * self.bounded
         start = jnp.where(beta > 0, jnp.zeros(self.size), jnp.nan)
         ascent = ascend(lambda psi: self.local(alpha, beta, psi), start)
         eta, step = (v @ self.known["basis"] for v in (ascent.x, ascent.step))
         return ascent, ascent.converged & jnp.all(jnp.abs(step) < 1e-4 * (1 + jnp.abs(eta)))
 
-    def exponent(self, state: RawSums) -> "_Exponent":
+    def exponent(self, state: DesignSums) -> "_Exponent":
         return _Exponent(self, state)
 
-    def exact_status(self, state: RawSums) -> Array:
+    def exact_status(self, state: DesignSums) -> Array:
         """Hyperparameters that no responses could average to are left undecided."""
         state = jax.lax.stop_gradient(state)
         family = jax.lax.stop_gradient(self)
@@ -186,9 +173,9 @@ class Regression(BuiltIn):
         status = jnp.where(inside, Status.OK.value, Status.UNDECIDED.value)
         return jnp.where(self.bounded | (state.beta > 0), status, Status.IMPROPER.value)
 
-    def top(self, state: RawSums) -> Top:
+    def top(self, state: DesignSums) -> Top:
         ascent, found = jax.lax.stop_gradient(self).climb(jax.lax.stop_gradient(state), 0.0)
-        alpha, psi = self.whitened(state.alpha), ascent.x
+        (alpha, rounding), psi = self.whitened(state), ascent.x
         local = self.local(alpha, state.beta, psi)
         covariance = jax.lax.stop_gradient(inverse(local.curvature))
         # These steps carry the implicit derivatives.
@@ -196,12 +183,12 @@ class Regression(BuiltIn):
         step = times(covariance, self.local(alpha, state.beta, psi).gradient)
         theta, slopes = self.coefficients(psi + step), self.coefficients(covariance)
         spreads = self.coefficients(slopes.T)
-        error = jnp.abs(self.coefficients(step)) + jnp.abs(spreads) @ state.alpha_rounding
+        error = jnp.abs(self.coefficients(step)) + jnp.abs(slopes) @ rounding
         scale = jnp.maximum(jnp.abs(theta), jnp.sqrt(jnp.diag(spreads)))
         return Top(self.member(jnp.where(found, theta, jnp.nan)), error / scale)
 
 
-def combine(vector: Array, columns: Array) -> Array:
+def _combine(vector: Array, columns: Array) -> Array:
     """`vector @ columns`, in a form that fuses where the vector is short."""
     return dot(vector, columns) if len(vector) <= 3 else vector @ columns
 
@@ -216,22 +203,22 @@ class _Exponent(Centred):
     slope: Array
     slope_rounding: Array
 
-    def __init__(self, family: Regression, state: RawSums) -> None:
+    def __init__(self, family: Regression, state: DesignSums) -> None:
         shrinkage = family.size / family.event_shape[0]
         frozen = jax.lax.stop_gradient(family)
         ascent, self.has_centre = frozen.climb(jax.lax.stop_gradient(state), shrinkage)
         self.family, self.plain, self.centre = family, Plain(family, state), ascent.x
-        local = family.local(family.whitened(state.alpha), state.beta, ascent.x)
+        alpha, rounding = family.whitened(state)
+        local = family.local(alpha, state.beta, ascent.x)
         weight = jax.lax.stop_gradient(state.beta) + shrinkage * family.bounded
         self.spread = cholesky(inverse(frozen.local(ascent.x, weight, ascent.x).curvature))
         self.log_volume = jnp.log(jnp.diag(self.spread)).sum()
         self.height, self.slope = local.value, local.gradient @ self.spread
-        inherited = state.alpha_rounding @ jnp.abs(family.coefficients(self.spread))
-        self.slope_rounding = local.gradient_rounding @ jnp.abs(self.spread) / 2 + inherited
+        self.slope_rounding = (local.gradient_rounding / 2 + rounding) @ jnp.abs(self.spread)
         self.scales = jnp.ones(family.size)
 
     def locate(self, member: Member) -> Array:
-        psi = self.family.known["root"] @ member["natural"]
+        psi = self.family.psi(member["natural"])
         return solve_triangular(self.spread, psi - self.centre, lower=True)
 
     def member(self, w: Array) -> Member:

@@ -44,7 +44,7 @@ class Ridge(eqx.Module):
         beta: Array,
         has_top: Array,
         *,
-        least: ArrayLike = 0.0,
+        least: ArrayLike = jnp.nan,
         signed: bool = False,
     ) -> None:
         """-f' is positive and roughly 1/x, unless it is `signed`."""
@@ -62,7 +62,7 @@ class Ridge(eqx.Module):
             residual, jax.lax.stop_gradient(jnp.where(has_top, guess, jnp.nan)), 1.0
         )
         log_top = jnp.where(root.error < 1e-3, root.x, jnp.nan)
-        at_top = log_top >= jnp.log(least)
+        at_top = jnp.isfinite(log_top) & ~(log_top < jnp.log(least))
         self.fn, self.cost, self.beta, self.top = fn, cost, beta, jnp.exp(log_top)
         self.log_centre = jnp.where(at_top, log_top, jax.lax.stop_gradient(jnp.log(least)))
         self.remainder = Remainder.about(fn, self.log_centre)
@@ -122,7 +122,7 @@ class OnePositive(BuiltIn):
 
     @abc.abstractmethod
     def decay(self, state: State) -> Array:
-        """The rates at which the density of log x falls to the left and right. Both must be positive."""
+        """How fast the density of log x falls to the left and right. Proper iff both are > 0."""
 
     def log_jeffreys(self, log_x: Array) -> Array:
         """½ log I(log x)."""

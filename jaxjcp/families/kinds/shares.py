@@ -96,6 +96,7 @@ class DirichletPosterior(BuiltIn):
     def top(self, state: State) -> Top:
         counts = self.counts(state)
         shares = jnp.where(jnp.all(counts >= 0), counts / counts.sum(), jnp.nan)
+        shares = jnp.where(sum_of_others(shares) == 0, 1.0, shares)  # XLA's x / x may round
         logs = jnp.where(shares > 0.5, jnp.log1p(-sum_of_others(shares)), jnp.log(shares))
         return Top(self.at_shares(logs) | {"probs": shares if self.size else shares[0]})
 
@@ -160,7 +161,7 @@ class _Exponent(Centred):
 
 
 class Trials(DirichletPosterior):
-    """N trials, counted by outcome. θ is the log odds against the last, and φ(θ) = -N log p_last."""
+    """N trials, counted by outcome. θ is the log odds against the last, and φ = -N log p_last."""
 
     propriety = "each alpha > -1/2, and their sum < total_count × beta + 1/2"
     limits: ClassVar = {"probs": (0.0, 1.0), "logits": (-math.inf, math.inf)}

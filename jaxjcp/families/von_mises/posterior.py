@@ -167,8 +167,11 @@ class ConcentrationLine(Line):
     def decay(self, entries: tuple[int, ...]) -> Array:
         return jnp.array([2.0, jnp.inf])
 
-    def is_angle(self, entry: int) -> bool:
-        return entry == 0
+    def bound(self, entry: int) -> float | None:
+        return None if entry else math.pi
+
+    def deviation(self, entry: int, u: Array) -> Array:
+        return jnp.zeros(())
 
     def log_mean(self, entry: int, u: Array) -> Array:
         return u if entry else jnp.zeros(())

@@ -12,11 +12,13 @@ from jaxjcp.model.space import Member, NaturalSpace
 from jaxjcp.numerics.bessel import resultant
 from jaxjcp.numerics.terms import EPS
 
+_TAU_ROUNDING = -math.sin(math.tau)
+
 
 def turn(x: Array, origin: Array | float) -> Array:
     """x - origin on [-π, π]. Angles that are whole turns apart, within rounding, are the same."""
     laps = jnp.round((x - origin) / math.tau)
-    angle = (x - origin) - laps * math.tau
+    angle = ((x - laps * math.tau) - origin) - laps * _TAU_ROUNDING
     same = (laps != 0) & (jnp.abs(angle) <= 2 * EPS * (jnp.abs(x) + jnp.abs(origin)))
     return angle - jax.lax.stop_gradient(same * angle)
 
@@ -74,7 +76,8 @@ class AngleSums(Referenced):
     @property
     def direction(self) -> Array:
         """The angle of α, on [-π, π]; zero if it has none."""
-        angle = turn(self.reference[..., 0] + jnp.arctan2(*self._resultant), 0.0)
+        angle = self.reference[..., 0] + jnp.arctan2(*self._resultant)
+        angle -= math.tau * jnp.round(angle / math.tau)
         return jnp.where(self.length > 0, angle, 0.0)
 
     @property
