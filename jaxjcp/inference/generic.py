@@ -73,7 +73,9 @@ def generic_moments(
 
         refine = number >= dimension - 1
         frame = start.frame.in_basis(jnp.roll(jnp.eye(dimension), -turn, axis=0))
-        integrals = integrate(integrand, frame, lessons.log_sizes, lessons.rtol, refine)
+        integrals = integrate(
+            integrand, frame, lessons.log_sizes, lessons.rtol, refine, target.is_rugged
+        )
         sound = (integrals.tail == 0) & (integrals.tail[0] == 0)
         tail = _combined(integrals.tail, lessons.tail)
         # An order that found more mass than this one has seen another mode.

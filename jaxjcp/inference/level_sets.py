@@ -10,7 +10,7 @@ from jaxjcp.inference.problem import Estimate, Marginal
 from jaxjcp.inference.start import Start
 from jaxjcp.inference.target import ChartTarget, Target
 from jaxjcp.numerics.histogram import EDGES, Histogram, count_in_bins
-from jaxjcp.numerics.importance import Sample, Tally, sample
+from jaxjcp.numerics.importance import Sample, Tally, refit, sample
 from jaxjcp.numerics.panels import Table
 from jaxjcp.numerics.placement import Tolerance
 from jaxjcp.numerics.roots import solve_increasing
@@ -26,9 +26,9 @@ class LevelSets:
     """
 
     def __init__(self, target: Target, start: Start, entry: Array) -> None:
-        self.target, self.entry, self.log_guess = target, entry, start.log_guess
-        self.basis, inverse = target.basis(entry)
-        self.frame = start.frame.in_basis(inverse)
+        self.target, self.entry, self.start = target, entry, start
+        self.basis, self.inverse = target.basis(entry)
+        self.frame = start.frame.in_basis(self.inverse)
         self.centre, self.scale = self.frame.centre[0], self.frame.root[0, 0]
         self.bounds = jnp.asarray(target.problem.family.chart.coordinates.bounds)[entry]
 
@@ -76,7 +76,8 @@ class LevelSets:
             log = jnp.where(blur < jnp.inf, log + stretch, jnp.nan)
             return Point([log], [jnp.ones(())], rounding + blur)
 
-        table = tabulate(integrand, self.frame, self.log_guess[None], tolerance)
+        tolerance = tolerance._replace(rugged=self.target.is_rugged)
+        table = tabulate(integrand, self.frame, self.start.log_guess[None], tolerance)
         return self._marginal(table)
 
     def sampled(self, tolerance: Tolerance) -> Marginal:
@@ -91,7 +92,7 @@ class LevelSets:
             return count_in_bins(jax.lax.cummax(edges), values, weights, rounding)
 
         def marginal(points: Sample) -> Marginal:
-            return self._marginal(Histogram(labels, points, self.log_guess))
+            return self._marginal(Histogram(labels, points, self.start.log_guess))
 
         def excess(points: Sample) -> Array:
             level, sides = jnp.minimum(tolerance.share, 0.25), jnp.array([False, True])
@@ -101,7 +102,10 @@ class LevelSets:
         def log_density(v: Array) -> Estimate:
             return self.target.log_density(self.basis @ v)
 
-        return marginal(sample(log_density, self.frame, self.log_guess, count, excess))
+        assert self.start.proposal is not None
+        frozen = jax.lax.stop_gradient(self.target).log_density
+        proposal = refit(frozen, self.start.proposal, self.inverse)[0]
+        return marginal(sample(log_density, proposal, self.start.log_guess, count, excess, 1.6))
 
     def _marginal(self, labels: Table | Histogram) -> Marginal:
         """The parameter's law, from that of its level sets' labels."""

@@ -78,6 +78,11 @@ class Batch(NamedTuple):
         axes = len(self.shape)
         return jax.tree.map(lambda x: broadcast_to(x, shape + x.shape[axes:]), tree)
 
+    def _is_heavy(self, start: Start | None) -> bool:
+        """Whether an integral from this start has very many nodes, or costly ones."""
+        problem = self.problem
+        return start is not None and (problem.dimension > 2 or problem.family.space.bulk > 2)
+
     def _of(self, problem: Problem) -> "Batch":
         """The batch in other coordinates, to which its start may not belong."""
         same = problem.is_centred == self.problem.is_centred
@@ -96,7 +101,7 @@ class Batch(NamedTuple):
             problem, state = jax.lax.stop_gradient((problem, state))
         adapted = integrating and problem.dimension > MOST_DIMENSIONS
         lanes = 1 if adapted else self._lanes(_SEARCH_LANES)
-        return map_elements(StartKernel(problem, adapted), state, self.shape, lanes)
+        return map_elements(StartKernel(problem, adapted), state, self.shape, lanes, adapted)
 
     def with_start(self) -> "Batch":
         """The batch with the start that several integrals will share, if they need one."""
@@ -112,7 +117,7 @@ class Batch(NamedTuple):
         """Moments up to an order. The log normalizer lacks the exponent's offset."""
         start, lanes = self._route(self.problem.shortcut_type if of is None else None)
         kernel = MomentKernel(self.problem, of, self.tolerance(start is not None), order)
-        return map_elements(kernel, (self.state, start), self.shape, lanes)
+        return map_elements(kernel, (self.state, start), self.shape, lanes, self._is_heavy(start))
 
     def _each(self, fn: Callable[[Problem, State], jax.Array]) -> Any:
         kernel = Partial(fn, self.problem)
@@ -192,7 +197,9 @@ class Batch(NamedTuple):
                 formula,
                 question,
             )
-            answer, log_mass = map_elements(kernel, (*inputs, Points(*padded)), shape, lanes)
+            answer, log_mass = map_elements(
+                kernel, (*inputs, Points(*padded)), shape, lanes, self._is_heavy(start)
+            )
             last_first = (len(shape), *range(len(shape)))
             answer = answer.map(lambda x: x[..., :count].transpose(last_first).reshape(full))
             return Tabulated(answer, log_mass)

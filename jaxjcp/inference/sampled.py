@@ -64,7 +64,8 @@ def sampled_moments(
         rough = (found.log_normalizer.error > 0.05) & (probed[0] == 0) & (known == 0)
         return jnp.where(rough, found.log_normalizer.error / rtol, excess(list(found), rtol))
 
-    return moments(sample(target.log_density, frame, start.log_guess, count, shortfall))
+    assert start.proposal is not None
+    return moments(sample(target.log_density, start.proposal, start.log_guess, count, shortfall))
 
 
 def _probe(fn: Callable[[Array], tuple[Array, Array, list[Array]]], frame: Frame) -> Array:
@@ -92,7 +93,7 @@ def _probe(fn: Callable[[Array], tuple[Array, Array, list[Array]]], frame: Frame
 
     single = len(jax.eval_shape(fn, frame.centre)[2]) == 1
     lines = lines[: len(central)] if single else lines
-    tails = jax.lax.map(survey, tuple(map(np.array, zip(*lines, strict=True))), batch_size=None)
+    tails = jax.lax.map(survey, tuple(map(np.array, zip(*lines, strict=True))))
     counts = has(tails, Tail.GROWS) & (tails[:, :1] == 0)
     counts |= (np.arange(len(lines)) < len(central))[:, None]
     return jax.lax.reduce(jnp.where(counts, tails, 0), jnp.int32(0), jax.lax.bitwise_or, (0,))

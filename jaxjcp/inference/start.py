@@ -18,6 +18,7 @@ from jaxjcp.numerics.importance import adapt
 from jaxjcp.numerics.linalg import cholesky, inverse, times
 from jaxjcp.numerics.newton import Local, ascend
 from jaxjcp.numerics.optimize import fixed_starts
+from jaxjcp.numerics.proposal import Proposal
 from jaxjcp.numerics.rule import Frame
 from jaxjcp.numerics.terms import EPS
 
@@ -33,10 +34,11 @@ class Start(NamedTuple):
     log_guess: Array
     alone: Array
     """False if a second peak holds mass too far away for the rule to be sure of finding it."""
+    proposal: Proposal | None = None
 
 
 class StartKernel(eqx.Module):
-    """The start of one distribution. For sampling, its frame is `adapted` to the whole density."""
+    """The start of one distribution. For sampling, it has a proposal `adapted` to the density."""
 
     problem: Problem
     adapted: bool = eqx.field(static=True)
@@ -46,8 +48,8 @@ class StartKernel(eqx.Module):
         start = _at_centre(target) if isinstance(target, CentredTarget) else _climbed(target)
         if not self.adapted:
             return start
-        frame, log_mass = adapt(target.log_density, start.frame)
-        return start._replace(frame=frame, log_guess=log_mass)
+        proposal, log_mass = adapt(target.log_density, start.frame)
+        return start._replace(frame=proposal.frame, log_guess=log_mass, proposal=proposal)
 
 
 def _at_centre(target: CentredTarget) -> Start:

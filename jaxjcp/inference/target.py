@@ -30,6 +30,11 @@ class Target(eqx.Module):
             return CentredTarget(problem, state, exponent)
         return ChartTarget(problem, state, exponent)
 
+    @property
+    def is_rugged(self) -> bool:
+        """Whether the density is known to have several peaks along a line, none of them narrow."""
+        return self.problem.is_centred and self.problem.family.space.is_rugged
+
     @abc.abstractmethod
     def params(self, u: Array) -> Array:
         """The flat parameters."""

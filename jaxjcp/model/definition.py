@@ -39,6 +39,8 @@ class Definition(NaturalSpace):
     """The exact condition for a proper JCP, in words. With it come `exact_status` and `top`."""
     is_centred: ClassVar[bool] = False
     """Whether `exponent` is `Centred`."""
+    is_rugged: ClassVar[bool] = False
+    """Whether Jeffreys' factor may have several peaks, each a unit or more wide."""
     oblique: ClassVar[tuple[str, ...]] = ()
     """Parameterizations without a shortcut whose entries are not each a function of some c·w."""
     angles: ClassVar[tuple[str, ...]] = ()

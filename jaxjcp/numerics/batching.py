@@ -149,8 +149,8 @@ def _chunked(xp: Any, rows: Any, count: int, lanes: int) -> Any:
     return rows.reshape(count, lanes, *rows.shape[1:])
 
 
-def _run_concrete(kernel: Kernel, lanes: int, elements: Any, size: int) -> Any:
-    compiled = _run_many if size > _BLOCK else _run_few
+def _run_concrete(kernel: Kernel, lanes: int, elements: Any, size: int, tuned: bool) -> Any:
+    compiled = _run_many if tuned else _run_few
 
     def run(start: int) -> Any:
         rows = min(size - start, _BLOCK * lanes)
@@ -166,10 +166,13 @@ def _run_concrete(kernel: Kernel, lanes: int, elements: Any, size: int) -> Any:
     return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
 
 
-def map_elements(kernel: Kernel, elements: Any, batch_shape: tuple[int, ...], lanes: int) -> Any:
+def map_elements(
+    kernel: Kernel, elements: Any, batch_shape: tuple[int, ...], lanes: int, heavy: bool = False
+) -> Any:
     """Apply the kernel across leaves whose shapes begin with `batch_shape`.
 
-    `lanes` elements are vectorized together. Outside transformations the results are NumPy arrays.
+    `lanes` elements are vectorized together. If `heavy`, even one takes longer than compiling does.
+    Outside transformations the results are NumPy arrays.
     """
     size, traced = math.prod(batch_shape), is_traced(kernel, elements)
     kernel = release(kernel)
@@ -184,5 +187,5 @@ def map_elements(kernel: Kernel, elements: Any, batch_shape: tuple[int, ...], la
     elif traced:
         results = _run_traced(kernel, min(lanes, size), rows)
     else:
-        results = _run_concrete(kernel, lanes, rows, size)
+        results = _run_concrete(kernel, lanes, rows, size, heavy or size > _BLOCK)
     return jax.tree.map(lambda x: x.reshape(batch_shape + x.shape[1:]), results)

@@ -44,6 +44,9 @@ class Gram(NamedTuple):
 
     def add(self, columns: Array, weights: Array) -> "Gram":
         """With more rows."""
+        if self.pivots is None and len(columns) <= 12:
+            # Under `vmap` this is one large product, and the plain form many small ones.
+            return Gram(self.matrix + (columns[:, None] * columns) @ weights, None)
         if self.pivots is None:
             return Gram(self.matrix + (columns * weights) @ columns.T, None)
         size, earlier = len(columns), self.pivots

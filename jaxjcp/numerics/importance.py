@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 
 from jaxjcp.numerics.control import select
-from jaxjcp.numerics.linalg import cholesky
+from jaxjcp.numerics.proposal import Proposal, fit
 from jaxjcp.numerics.rule import Frame
 
 MOST_SAMPLED_DIMENSIONS = 10
@@ -25,8 +25,7 @@ _MOST_BLOCKS = 256
 _BITS = 30
 _STANDARD_ERRORS = 4.1
 """Student's 99.9% limit on 15 degrees of freedom."""
-_TAIL_INDEX = 5.0
-_MOST_ADAPTATIONS = 40
+_MOST_ADAPTATIONS = 30
 
 LogDensity = Callable[[Array], tuple[Array, Array]]
 """Maps a point to its log density and that value's rounding error."""
@@ -42,55 +41,52 @@ def _net(dimension: int) -> tuple[np.ndarray, np.ndarray]:
     return points[:, :_POINTS].copy(), points[:, ::_POINTS] ^ points[:, :1]
 
 
-def _propose(frame: Frame, integers: Array) -> tuple[Array, Array]:
-    """Points with power-law tails, and their log density.
+class _Weighed(NamedTuple):
+    points: Array
+    log_proposal: Array
+    log_weights: Array
+    rounding: Array
+    """Infinite where the density could not be computed."""
 
-    Each coordinate follows Tukey's lambda law, widened by those before it as in a multivariate t.
-    The first depends on Sobol's first alone, so its strata are exact.
+
+def _weigh(
+    fn: LogDensity, proposal: Proposal, integers: Array, lead: float, fattening: float
+) -> _Weighed:
+    drawn = jax.lax.stop_gradient(proposal).draw((integers.T + 0.5) / 2**_BITS, lead, fattening)
+    log, rounding = jax.vmap(fn)(drawn[0].T)
+    rounding = jnp.where(log == -jnp.inf, 0.0, rounding)
+    sound = (log < jnp.inf) & (rounding < 1 + 0.1 * jnp.abs(log))
+    log_weights = jnp.where(sound, log - drawn[1], -jnp.inf)
+    return _Weighed(drawn[0].T, drawn[1], log_weights, jnp.where(sound, rounding, jnp.inf))
+
+
+def refit(fn: LogDensity, proposal: Proposal, change: Array) -> tuple[Proposal, Array, Array]:
+    """A proposal for `change @ u`, from a wide pilot sample. `change` keeps volumes.
+
+    Also gives the log of the density's rough integral, and the pilot's effective share of points.
+    Where that is small, the weights are flattened, so that the proposal moves in steps.
     """
-    p = (integers + 0.5) / 2**_BITS
-    low, high = p ** (-1 / _TAIL_INDEX), (1 - p) ** (-1 / _TAIL_INDEX)
-    z, stretch = _TAIL_INDEX * (high - low) / 1.85, (low / p + high / (1 - p)) / 1.85
-    columns, log_density, squares = [], -jnp.log(jnp.diag(frame.root)).sum(), jnp.zeros(len(z))
-    for axis in range(z.shape[1]):
-        width = jnp.sqrt((8 + squares) / (8 + 1.3 * axis))
-        columns.append(width * z[:, axis])
-        log_density -= jnp.log(width * stretch[:, axis])
-        squares += columns[-1] ** 2
-    return frame.centre + jnp.stack(columns, axis=1) @ frame.root.T, log_density
+    first = _net(len(change))[0]
+    pilot = jax.lax.map(lambda integers: _weigh(fn, proposal, integers, 1.1, 0.05), first)
+    logs, count = pilot.log_weights.ravel(), pilot.log_weights.size
+    tempered = jax.nn.softmax(2.0 ** -np.arange(40)[:, None] * logs)
+    shares = 1 / (count * jnp.sum(tempered**2, axis=1))
+    weights = tempered[jnp.argmax(shares > 0.05)]
+    fitted = fit(change @ pilot.points.reshape(count, -1).T, weights, pilot.log_proposal.ravel())
+    return fitted, jax.nn.logsumexp(logs) - jnp.log(count), shares[0]
 
 
-def _weigh(fn: LogDensity, frame: Frame, integers: Array) -> tuple[Array, Array, Array]:
-    """Points, their log weights and those weights' rounding, which is infinite if one is lost."""
-    u, log_proposal = jax.lax.stop_gradient(_propose(frame, integers))
-    log, rounding = jax.vmap(fn)(u)
-    lost = ~((log < jnp.inf) & (rounding < 1 + 0.1 * jnp.abs(log)))
-    return u, jnp.where(lost, -jnp.inf, log - log_proposal), jnp.where(lost, jnp.inf, rounding)
+def adapt(fn: LogDensity, frame: Frame) -> tuple[Proposal, Array]:
+    """A proposal for a density, from a first guess at its frame, and its rough log integral."""
 
+    def step(state: tuple[Proposal, Array, Array, Array]) -> tuple[Proposal, Array, Array, Array]:
+        proposal, _, progress, steps = state
+        fitted, log_mass, share = refit(fn, proposal, jnp.eye(len(frame.centre)))
+        proposal = select(jnp.isfinite(fitted.frame.root).all(), fitted, proposal)
+        return proposal, log_mass, progress + (share > 0.05) + 2 * (share > 0.4), steps + 1
 
-def adapt(fn: LogDensity, frame: Frame) -> tuple[Frame, Array]:
-    """A frame with the density's own mean and covariance, and the log of its rough integral.
-
-    While few points carry the weight, the weights are flattened, so the frame moves in steps.
-    """
-    first = _net(len(frame.centre))[0][:8]
-    powers = 2.0 ** -np.arange(48)
-
-    def step(state: tuple[Frame, Array, Array, Array]) -> tuple[Frame, Array, Array, Array]:
-        frame, _, settled, steps = state
-        u, log, _ = jax.lax.map(lambda integers: _weigh(fn, frame, integers), first)
-        u, log = u.reshape(-1, u.shape[-1]), log.ravel()
-        tempered = jax.nn.softmax(powers[:, None] * log)
-        enough = jnp.argmax(jnp.sum(tempered**2, axis=1) < 20 / len(log))
-        weights, offsets = tempered[enough], u - frame.centre
-        shift = weights @ offsets
-        deviations = offsets - shift
-        root = cholesky(deviations.T @ (weights[:, None] * deviations))
-        frame = select(jnp.isfinite(root).all(), Frame(frame.centre + shift, root), frame)
-        return frame, jax.nn.logsumexp(log) - jnp.log(len(log)), settled + (enough == 0), steps + 1
-
-    start = (frame, jnp.zeros(()), jnp.int32(0), jnp.int32(0))
-    return jax.lax.while_loop(lambda s: (s[2] < 2) & (s[3] < _MOST_ADAPTATIONS), step, start)[:2]
+    start = (Proposal.normal(frame), jnp.zeros(()), jnp.zeros((), int), jnp.int32(0))
+    return jax.lax.while_loop(lambda s: (s[2] < 4) & (s[3] < _MOST_ADAPTATIONS), step, start)[:2]
 
 
 class Tally(NamedTuple):
@@ -122,19 +118,21 @@ class Sample(NamedTuple):
 
 def sample(
     fn: LogDensity,
-    frame: Frame,
+    proposal: Proposal,
     log_unit: Array,
     count: Callable[[Array, Array, Array], Tally],
     excess: Callable[[Sample], Array],
+    lead: float = 1.1,
 ) -> Sample:
     """Double the points until `excess`, the ratio of error to tolerance, is below one.
 
     `count` tallies points, given their weights in units of `exp(log_unit)`, and their rounding.
+    A larger `lead` puts more points in the first coordinate's tails.
     """
-    first, shifts = map(jnp.asarray, _net(len(frame.centre)))
+    first, shifts = map(jnp.asarray, _net(len(proposal.warp)))
 
     def tally(integers: Array) -> tuple[Tally, Array]:
-        u, log, rounding = _weigh(fn, frame, integers)
+        u, _, log, rounding = _weigh(fn, proposal, integers, lead, 0.01)
         lost = jnp.isinf(rounding)
         weights = jnp.where(lost, 0.0, jnp.exp(log - log_unit))
         return count(u, weights, jnp.where(lost, 0.0, rounding)), lost.sum(dtype=float)

@@ -30,6 +30,7 @@ class Tolerance(NamedTuple):
     `share` is the smallest part of the mass that will be asked about, and deepens the window.
     The log of a negligible integral may err by `slack` times its depth below the floor.
     Unless `patient`, one that is noisy or looks negligible may be left unclear.
+    A `rugged` density is known to have several peaks, none of them narrow.
     """
 
     rtol: Array
@@ -37,6 +38,7 @@ class Tolerance(NamedTuple):
     share: ArrayLike = 1.0
     slack: ArrayLike = 0.0
     patient: ArrayLike = True
+    rugged: ArrayLike = False
 
     def log_allowed(self, log_total: Array) -> Array:
         """The log of the absolute error allowed in integrals of this size."""

@@ -105,7 +105,7 @@ def _run_surveyed(
             slack = jnp.where(survey.done | (survey.passes == 0), _SLACK, 0.0)
             patient = (survey.passes > 0) | ~over_lanes(IS_FAR, scale)
             floor = allowed - jnp.log(NODES * widths)
-            inner = Tolerance(tolerance.rtol, floor, slack=slack, patient=patient)
+            inner = Tolerance(tolerance.rtol, floor, 1.0, slack, patient, tolerance.rugged)
             terms = inner_integrals(wanted, inner, refine)
 
         def learn(survey: Survey) -> Survey:
@@ -134,12 +134,14 @@ def _integral(survey: Survey, rule: Trapezoid) -> Terms:
     return Terms(log + jnp.log(unit), factor / unit, envelope / unit, error / unit, rounding, tail)
 
 
-def integrate(fn: Integrand, frame: Frame, log_guess: Array, rtol: Array, refine: Array) -> Terms:
+def integrate(
+    fn: Integrand, frame: Frame, log_guess: Array, rtol: Array, refine: Array, rugged: bool = False
+) -> Terms:
     """Integrate terms over all of R^k. Without `refine`, only survey the outermost line.
 
     `log_guess` is a guess at the integrals' sizes, or -inf. It spares negligible lines their work.
     """
-    tolerance = Tolerance(rtol, jnp.full_like(log_guess, -jnp.inf))
+    tolerance = Tolerance(rtol, jnp.full_like(log_guess, -jnp.inf), rugged=rugged)
     rule = Trapezoid.start(log_guess.shape, jnp.where(refine, MOST_PASSES[len(frame.centre)], 0))
     return _integral(*_run_surveyed(fn, frame, [], rule, log_guess, tolerance))
 

@@ -21,6 +21,8 @@ _REACH = 300.0
 """The first reach. On a log scale, second derivatives overflow a little beyond it."""
 _NO_WALL = 1e300
 _CRUDE_ERROR = 0.1
+_RUGGED_MARGIN = 12.0
+"""How far a peak between two probes may rise above them."""
 
 
 class Search(NamedTuple):
@@ -142,11 +144,11 @@ def _conclude(
     flags = jnp.where(diverges & follows, Tail.UNCLEAR.value, flags)
     flags = jnp.where(peak.swamped & ~negligible, Tail.RISES_INTO_NOISE.value, flags)
     rival = rival_height(probes, peak, probes.first(count[:1])[0])
-    doubtful = ~found | (rival + log(peak.scale) > log_cut[0])
+    doubtful = ~found | (rival + log(peak.scale) > log_cut[0]) & jnp.logical_not(tolerance.rugged)
     flags = jnp.where(lost | doubtful & (flags == 0), Tail.UNCLEAR.value, flags)
 
     overhang = (tails.size - log(tails.rate) - log_cut[:, None]) / tails.rate
-    extent = probes.window(unit, weights, count, log_cut)
+    extent = probes.window(unit, weights, count, log_cut - _RUGGED_MARGIN * tolerance.rugged)
     extent = jnp.where(overhang > 0, reading.distance + overhang, extent)
     extent = jnp.where(flags[:, None] == 0, extent, 0.0).max(axis=0)
     extent = jnp.maximum(extent + over_lanes([1.0, -1.0], peak.offset) * peak.offset, peak.scale)

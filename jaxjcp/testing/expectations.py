@@ -96,8 +96,10 @@ def _sampled(at: Terms, size: int) -> Estimates:
             points.log_size
         )
 
-    frame, _ = adapt(log_density, Frame(jnp.zeros(size), jnp.eye(size)))
-    points = sample(log_density, frame, jnp.zeros(()), count, lambda p: estimates(p)[1][0] / 1e-3)
+    proposal, _ = adapt(log_density, Frame(jnp.zeros(size), jnp.eye(size)))
+    points = sample(
+        log_density, proposal, jnp.zeros(()), count, lambda p: estimates(p)[1][0] / 1e-3
+    )
     value, error = estimates(points)
     return np.asarray(value), np.asarray(error)
 

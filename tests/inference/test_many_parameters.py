@@ -69,7 +69,7 @@ def test_answers_are_repeatable_differentiable_and_refused_when_too_rough():
     assert prior.update(x).mean()["variance"] == prior.update(x).mean()["variance"]
     mean, slope = jax.value_and_grad(lambda s: prior.update(s * x).mean()["variance"])(1.0)
     assert_allclose(slope, 2 * mean, rtol=2e-2)
-    with pytest.raises(NumericalError, match="rtol=1.0e-08"):
+    with pytest.raises(NumericalError, match=r"rtol=1\.0e-08"):
         prior.update(x).mean(rtol=1e-8)
 
 

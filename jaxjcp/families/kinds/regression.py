@@ -18,7 +18,7 @@ from jaxjcp.model.exponent import Centred, Plain
 from jaxjcp.model.space import Member
 from jaxjcp.numerics.control import update_where
 from jaxjcp.numerics.gram import Gram, over_rows
-from jaxjcp.numerics.linalg import cholesky, dot, inverse, times
+from jaxjcp.numerics.linalg import WRITTEN_OUT, cholesky, dot, inverse, times
 from jaxjcp.numerics.newton import Ascent, Local, ascend
 from jaxjcp.numerics.terms import EPS
 
@@ -31,7 +31,7 @@ class Regression(BuiltIn):
 
     parameterizations: ClassVar = {"default": {"coefficients": REAL}}
     oblique = ("mean",)
-    default_axis = None
+    default_axis, is_rugged = None, True
     no_top = (
         "the likelihood has no maximum, as when the data are separated or a group has only "
         "zeros. Under Jeffreys' prior, map gives Firth's estimate, which is finite."
@@ -190,7 +190,7 @@ class Regression(BuiltIn):
 
 def _combine(vector: Array, columns: Array) -> Array:
     """`vector @ columns`, in a form that fuses where the vector is short."""
-    return dot(vector, columns) if len(vector) <= 3 else vector @ columns
+    return dot(vector, columns) if len(vector) <= WRITTEN_OUT else vector @ columns
 
 
 class _Exponent(Centred):
@@ -236,4 +236,7 @@ class _Exponent(Centred):
 
     def log_jeffreys(self, w: Array) -> tuple[Array, Array]:
         value, rounding = self.family.half_log_det(self.centre + times(self.spread, w))
+        if len(w) > WRITTEN_OUT:
+            # A determinant too small to compute holds no mass that sampling could notice.
+            value = jnp.where(rounding < 0.1, value, -jnp.inf)
         return value + self.log_volume, rounding
