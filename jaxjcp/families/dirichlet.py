@@ -10,18 +10,16 @@ from jaxjcp import distributions
 from jaxjcp.families.kinds.built_in import POSITIVE, Catalogued, count_of_parts
 from jaxjcp.families.kinds.gamma_sums import SimplexSums
 from jaxjcp.families.kinds.simplex import Concentrations
-from jaxjcp.model.coordinates import Coordinates, Params, Shape
+from jaxjcp.model.coordinates import Params, Shape
 from jaxjcp.model.observations import Support
 from jaxjcp.model.space import Member
 from jaxjcp.model.state import State
 
 
 class _Definition(Concentrations):
+    natural_range = (POSITIVE,)
     parameterizations: ClassVar = {"default": {"concentration": POSITIVE}}
     support = Support("positive shares that sum to 1")
-
-    def _domain(self) -> Coordinates:
-        return Coordinates.named({"theta": POSITIVE}, {"theta": (self.size,)})
 
     @property
     def event_shape(self) -> Shape:

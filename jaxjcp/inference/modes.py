@@ -56,7 +56,7 @@ class ModeKernel(eqx.Module):
             member, error = family.space.top(state)
             flat = family.chart.read(family.space, member)
             status = jnp.maximum(invalid, code(jnp.isnan(flat), Status.NO_MODE))
-            answer = judged(flat, error + jnp.zeros_like(flat), self.rtol, status)
+            answer = judged(flat, jnp.broadcast_to(error, flat.shape), self.rtol, status)
         else:
             answer = self._searched(Target.of(self.problem, state), start, invalid)
         return answer.map(family.chart.coordinates.unflatten)

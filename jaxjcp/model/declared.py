@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import jax
@@ -46,8 +47,8 @@ def _traced(
 class Declared(Definition):
     """A user's functions, traced."""
 
-    domain: Coordinates
-    observations: SampleSpace
+    coordinates: Coordinates
+    sample_space: SampleSpace
     function: Traced | None
     sampler: Traced | None
     log_cdf: Traced | None
@@ -62,13 +63,21 @@ class Declared(Definition):
         log_cdf: Callable[[Array, Array], Any] | None,
         log_survival: Callable[[Array, Array], Any] | None,
     ) -> None:
-        self.domain, self.observations = domain, observations
+        self.coordinates, self.sample_space = domain, observations
         theta, shape = domain.abstract["theta"], observations.event_shape
         x, key = jax.ShapeDtypeStruct(shape, float), jax.eval_shape(jax.random.key, 0)
         self.function = _traced("log_partition", log_partition, (theta,))
         self.sampler = _traced("sampler", sampler, (key, theta), shape)
         self.log_cdf = _traced("log_cdf", log_cdf, (theta, x))
         self.log_survival = _traced("log_survival", log_survival, (theta, x))
+
+    @property
+    def domain(self) -> Coordinates:
+        return self.coordinates
+
+    @property
+    def observations(self) -> SampleSpace:
+        return self.sample_space
 
     def log_partition(self, theta: Array) -> Array:
         return needed(self.function, "log_partition")((theta,)).reshape(())
@@ -121,11 +130,11 @@ class DeclaredLaw(Distribution):
 
     def log_cdf(self, value: Any) -> Array:
         """log P(X <= value)."""
-        return self._over_batch(lambda *at: self.definition.log_tail(*at, upper=False), value)
+        return self._over_batch(partial(self.definition.log_tail, upper=False), value)
 
     def log_survival(self, value: Any) -> Array:
         """log P(X > value)."""
-        return self._over_batch(lambda *at: self.definition.log_tail(*at, upper=True), value)
+        return self._over_batch(partial(self.definition.log_tail, upper=True), value)
 
     def cdf(self, value: Any) -> Array:
         return jnp.exp(self.log_cdf(value))

@@ -3,7 +3,6 @@
 import abc
 from typing import Any, ClassVar, NamedTuple
 
-import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -31,8 +30,6 @@ class Definition(NaturalSpace):
     The defaults know nothing. Methods that take a state handle one; `chart` is the family's own.
     """
 
-    observations: eqx.AbstractVar[SampleSpace]
-
     default_axis: ClassVar[int | None] = 0
     """Where `update` expects observations."""
     propriety: ClassVar[str | None] = None
@@ -47,6 +44,11 @@ class Definition(NaturalSpace):
     """The parameters that are periodic."""
     no_top: ClassVar[str] = "the density is unbounded towards a boundary, or flat."
     """Why a JMAP may not exist."""
+
+    @property
+    @abc.abstractmethod
+    def observations(self) -> SampleSpace:
+        """The support, the statistic and the base measure."""
 
     @property
     def state_type(self) -> type[State]:

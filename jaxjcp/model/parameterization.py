@@ -119,7 +119,7 @@ class DeclaredChart(Chart):
     coordinates: Coordinates
     forward: Callable[[Params], Array]
     backward: Callable[[Array], Params] | None
-    name: str | None = eqx.field(static=True, default=None)
+    name: str | None = eqx.field(static=True)
 
     @staticmethod
     def bind(declared: Parameterization, space: NaturalSpace) -> "DeclaredChart":
@@ -139,7 +139,7 @@ class DeclaredChart(Chart):
                 raise ValueError(
                     f"from_natural must give {coordinates.abstract}, but gives {backward.shapes}."
                 )
-        return DeclaredChart(coordinates, forward=forward, backward=backward)
+        return DeclaredChart(coordinates, forward=forward, backward=backward, name=None)
 
     def to_natural(self, space: NaturalSpace, flat: Array) -> Array:
         return self.forward(self.coordinates.unflatten(flat)).ravel()

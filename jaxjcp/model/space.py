@@ -22,7 +22,10 @@ Those hold digits that θ may not, as for a normal far from zero, and limits suc
 class NaturalSpace(eqx.Module):
     """The log-partition function φ on its domain. Every method handles one point."""
 
-    domain: eqx.AbstractVar[Coordinates]
+    @property
+    @abc.abstractmethod
+    def domain(self) -> Coordinates:
+        """θ's range."""
 
     @abc.abstractmethod
     def log_partition(self, theta: Array) -> Array:

@@ -53,6 +53,13 @@ def dot(first: Array, second: Array) -> Array:
     return jnp.asarray(sum(first[i] * second[i] for i in range(len(first))))
 
 
+def mapped(fn: Callable[..., Array], *vectors: Any) -> Array:
+    """An elementwise function of vectors."""
+    if len(vectors[0]) > WRITTEN_OUT:
+        return fn(*vectors)
+    return jnp.stack([fn(*entries) for entries in zip(*vectors, strict=True)])
+
+
 def summed(fn: Callable[..., Any], *vectors: Any) -> Any:
     """The sum over entries of an elementwise function. Arguments and results may be pytrees."""
     size = len(jax.tree.leaves(vectors)[0])

@@ -119,6 +119,6 @@ def fit(points: Array, weights: Array, log_source: Array) -> Proposal:
         return *kept, jnp.where(better, jnp.minimum(2 * length, 1), length / 4), gain, steps + 1
 
     zero, endless = Proposal.normal(frame).warp, jnp.float64(jnp.inf)
-    first = (zero, endless, zero, jnp.ones(()), endless, jnp.int32(0))
+    first: tuple[Array, ...] = (zero, endless, zero, jnp.ones(()), endless, jnp.int32(0))
     last = jax.lax.while_loop(lambda s: (s[4] > 1e-3) & (s[5] < _MOST_STEPS), attempt, first)
     return Proposal(frame, last[0])

@@ -119,13 +119,26 @@ def stirling_error(x: Array) -> Array:
     return jnp.where(x < _SHIFT, direct, _stirling_series(high))
 
 
+@jax.custom_jvp
+@jax.jit
 def log_gamma_rest(log_x: Array) -> Array:
     """log Γ(x) - x log x + x, from log x, so that x may lie beyond the range of float64."""
-    inner = jnp.clip(log_x, -200.0, 200.0)
-    rest = stirling_error(jnp.exp(inner)) + HALF_LOG_TAU - log_x / 2
-    return rest - jnp.where(log_x < 0, log_x - inner, 0.0) / 2
+    x = jnp.exp(jnp.clip(log_x, -200.0, 200.0))
+    small, z, _ = _raised(x)
+    # Raising x multiplies Γ by x(x + 1)...(x + 7), whose first factor is already a log.
+    y = x * (x + 7)
+    others = (x + 7) * polynomial([720.0, 252.0, 28.0, 1.0], y)
+    raised = (z - 0.5) * log(z) - _SHIFT - log(others) - (x + 1) * log_x
+    return jnp.where(small, raised, -log_x / 2) + HALF_LOG_TAU + _stirling_series(z)
 
 
+@log_gamma_rest.defjvp
+def _rest_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    x = jnp.exp(jnp.clip(primals[0], -100.0, 100.0))
+    return log_gamma_rest(*primals), -x * digamma_deficit(x) * tangents[0]
+
+
+@jax.custom_jvp
 @jax.jit
 def digamma_deficit(x: Array) -> Array:
     """log x - ψ(x), accurate for large x."""
@@ -141,8 +154,14 @@ def trigamma_excess(x: Array) -> Array:
     small, z, (product, slope, bend) = _raised(x)
     r = 1 / z
     series = r * (0.5 + r * polynomial([b for _, b in _EVEN], r * r))
-    skipped = (slope * slope - product * bend) * (x / product) / product
-    return jnp.where(small, (x * series - _SHIFT) * r + skipped, series)
+    ratio = 1 / product
+    skipped = (slope * slope - product * bend) * (x * ratio)
+    return jnp.where(small, (x * series - _SHIFT) * r * product + skipped, series) / jnp.where(
+        small, product, 1.0
+    )
+
+
+digamma_deficit.defjvps(lambda tangent, _, x: -tangent * trigamma_excess(x) / x)
 
 
 def log_trigamma_excess(log_x: Array) -> Array:

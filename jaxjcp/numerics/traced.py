@@ -142,6 +142,8 @@ class Traced(eqx.Module):
     def __call__(self, argument: Any) -> Any:
         """Evaluate at one argument."""
         pairs = zip(jax.tree.leaves(argument), self.program.jaxpr.invars, strict=True)
-        inputs = [jnp.asarray(leaf, variable.aval.dtype) for leaf, variable in pairs]
+        inputs = [
+            jnp.asarray(leaf, getattr(variable.aval, "dtype", float)) for leaf, variable in pairs
+        ]
         outputs = _run(self.program.jaxpr, [c.value for c in self.constants], inputs)
         return self.program.outputs[0].unflatten(outputs)

@@ -37,7 +37,7 @@ def check_family(
         spots = np.array([ordinary, 0.9 - 4 * ordinary])
         params = coordinates.unflatten(jax.vmap(lambda u: chart.at(family.space, u)[0])(spots))
     params, batch = coordinates.read(params)
-    points = {name: np.reshape(x, (-1, *x.shape[len(batch) :])) for name, x in params.items()}
+    points: Any = {name: np.reshape(x, (-1, *x.shape[len(batch) :])) for name, x in params.items()}
     if parameterizations is None:
         parameterizations = () if family.is_curved else family.space.charts()
     others = [family.reparameterize(name) for name in parameterizations if name != chart.name]

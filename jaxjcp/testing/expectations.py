@@ -62,11 +62,16 @@ def _integrated(law: Distribution, terms: Terms) -> Estimates:
     starts = np.sinh(np.linspace(-25, 25, 501))[:, None] * np.ones(size)
     start = starts[np.argmax(padded(starts)[0])]
     peak = optimize.fmin(lambda u: -max(padded(u[None])[0][0], -1e300), start, disp=False)
-    width = math.exp(-np.clip(padded(peak[None])[0][0], -20, 20) / size)
+    height = padded(peak[None])[0][0]
+    if not -600 < height < 100:
+        return np.full(1, math.inf if height > 0 else 0.0), np.zeros(1)
+    width = math.exp(-np.clip(height, -20, 20) / size)
 
     def integrand(t: np.ndarray) -> np.ndarray:
         log, factors = padded(peak + width * np.sinh(t))
-        return (np.exp(log) * np.prod(width * np.cosh(t), axis=1))[:, None] * factors
+        return (np.exp(np.minimum(log, 100)) * np.prod(width * np.cosh(t), axis=1))[
+            :, None
+        ] * factors
 
     limit = np.full(size, 30.0)
     splits = [np.full(size, t) for t in (-4.0, 0.0, 4.0)]
@@ -130,7 +135,7 @@ def _drawn(law: Distribution, evaluate: Terms) -> Estimates:
     recur, and otherwise entry by entry.
     """
     draws = np.asarray(law.sample(jax.random.key(0), (2, DRAWS)), float)
-    log, factors = map(np.asarray, evaluate(draws[0]))
+    log, factors = map(np.asarray, evaluate(jnp.asarray(draws[0])))
     rows = draws.reshape(2 * DRAWS, -1)
 
     def log_frequency(rows: np.ndarray) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 import abc
 import math
+from collections.abc import Mapping
+from functools import cache
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -34,14 +36,18 @@ _CONDITIONS = {
 }
 
 
-def fixed(name: str, value: Any, condition: str = "positive and finite") -> dict[str, Any]:
+def fixed(name: str, value: Any, condition: str = "positive and finite") -> dict[str, Constant]:
     """A parameter that the user has fixed, checked."""
     value = as_floats(value, name)
     if value.ndim:
         raise ValueError(f"{name} must be one number, but has shape {value.shape}; use vmap.")
     holds = _CONDITIONS[condition](value)
     require(name, value, holds, condition)
-    return {name: value if isinstance(holds, np.bool_) else jnp.where(holds, value, jnp.nan)}
+    return {
+        name: Constant.of(
+            value if isinstance(holds, np.bool_) else jnp.where(holds, value, jnp.nan)
+        )
+    }
 
 
 def at_most_one(**parameters: Any) -> None:
@@ -67,33 +73,42 @@ def unless_underflowed(statistic: Array, deviation: Array) -> Array:
     return jnp.where((statistic < 1e-300) & (deviation != 0), jnp.nan, statistic)
 
 
+@cache
+def natural_domain(kind: type["BuiltIn"], size: int) -> Coordinates:
+    """θ's range, where it has this length or that of `natural_range`."""
+    if size:
+        return Coordinates.named({"theta": kind.natural_range[0]}, {"theta": (size,)})
+    return Coordinates.vector("theta", kind.natural_range)
+
+
 class BuiltIn(Definition):
     """A definition in terms of named parameters. Methods on observations handle one."""
 
-    constants: dict[str, Constant]
-    size: int = eqx.field(static=True)
+    constants: dict[str, Constant] = eqx.field(default_factory=dict)
+    size: int = eqx.field(static=True, default=0)
     """The length of a vector parameter."""
-    variant: Any = eqx.field(static=True)
+    variant: Any = eqx.field(static=True, default=None)
     """Which of the families that share this definition it is."""
-    domain: Coordinates
 
     natural_range: ClassVar[tuple[Constraint, ...]]
-    parameterizations: eqx.AbstractVar[dict[str, dict[str, Constraint]]]
-    support: eqx.AbstractVar[Support]
-    limits: ClassVar[dict[str, tuple[float, ...]]] = {}
+    """A constraint for each entry of θ, or one for all if it has a `size`."""
+    limits: ClassVar[Mapping[str, tuple[float, ...]]] = {}
     """Values on a parameter's boundary that still give a law."""
     is_centred = True
 
-    def __init__(
-        self, constants: dict[str, Any] | None = None, size: int = 0, variant: Any = None
-    ) -> None:
-        require_float64()
-        self.constants = {name: Constant.of(value) for name, value in (constants or {}).items()}
-        self.size, self.variant = size, variant
-        self.domain = self._domain()
+    @property
+    @abc.abstractmethod
+    def parameterizations(self) -> Mapping[str, Mapping[str, Constraint]]:
+        """Each one's parameters and their ranges."""
 
-    def _domain(self) -> Coordinates:
-        return Coordinates.vector("theta", self.natural_range)
+    @property
+    @abc.abstractmethod
+    def support(self) -> Support:
+        """Where observations lie."""
+
+    @property
+    def domain(self) -> Coordinates:
+        return natural_domain(type(self), self.size)
 
     @property
     def known(self) -> Params:
@@ -174,6 +189,7 @@ class Catalogued(ExponentialFamily):
     """A family from the catalogue, in its default parameters."""
 
     def __init__(self, definition: BuiltIn) -> None:
+        require_float64()
         self.space = definition
         self.chart = definition.charts()["default"]
 

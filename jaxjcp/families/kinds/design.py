@@ -10,9 +10,10 @@ from jax import Array
 from jaxjcp.model.inputs import as_floats, require
 from jaxjcp.model.space import Member, NaturalSpace
 from jaxjcp.model.state import State
+from jaxjcp.numerics.traced import Constant
 
 
-def read_design(design: Any) -> tuple[dict[str, Any], int]:
+def read_design(design: Any) -> tuple[dict[str, Constant], int]:
     """A design's constants and its number of columns.
 
     If `design` @ `intercept` is all ones, the other columns are moved by `shift`, which is exact
@@ -49,7 +50,7 @@ def read_design(design: Any) -> tuple[dict[str, Any], int]:
         )
     constants = {"design": design, "intercept": intercept, "shift": shift, "repeats": repeats}
     constants |= {"basis": basis.T / xp.sqrt(repeats), "root": xp.where(independent, root, xp.nan)}
-    return constants, design.shape[1]
+    return {name: Constant.of(value) for name, value in constants.items()}, design.shape[1]
 
 
 class DesignSums(State):

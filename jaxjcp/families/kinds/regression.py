@@ -12,7 +12,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxjcp.errors import Status
 from jaxjcp.families.kinds.built_in import REAL, BuiltIn
 from jaxjcp.families.kinds.design import DesignSums
-from jaxjcp.model.coordinates import Coordinates, Params, Shape
+from jaxjcp.model.coordinates import Params, Shape
 from jaxjcp.model.definition import Top
 from jaxjcp.model.exponent import Centred, Plain
 from jaxjcp.model.space import Member
@@ -29,6 +29,7 @@ class Regression(BuiltIn):
     Sums are taken in ψ, for which η = ψ @ `basis`. Functions of η are elementwise.
     """
 
+    natural_range = (REAL,)
     parameterizations: ClassVar = {"default": {"coefficients": REAL}}
     oblique = ("mean",)
     default_axis, is_rugged = None, True
@@ -53,9 +54,6 @@ class Regression(BuiltIn):
     @abc.abstractmethod
     def remainder(eta: Array, step: Array) -> Array:
         """b(η + step) - b(η) - b'(η) step."""
-
-    def _domain(self) -> Coordinates:
-        return Coordinates.named({"theta": REAL}, {"theta": (self.size,)})
 
     @property
     def event_shape(self) -> Shape:

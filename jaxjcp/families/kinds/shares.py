@@ -10,7 +10,14 @@ import numpy as np
 from jax import Array
 from numpyro.distributions import constraints
 
-from jaxjcp.families.kinds.built_in import COUNTS, NEGATIVE, REAL, BuiltIn, status_of
+from jaxjcp.families.kinds.built_in import (
+    COUNTS,
+    NEGATIVE,
+    REAL,
+    BuiltIn,
+    natural_domain,
+    status_of,
+)
 from jaxjcp.model.coordinates import Coordinates, Params
 from jaxjcp.model.definition import Top
 from jaxjcp.model.exponent import Centred, Plain
@@ -163,11 +170,13 @@ class _Exponent(Centred):
 class Trials(DirichletPosterior):
     """N trials, counted by outcome. θ is the log odds against the last, and φ = -N log p_last."""
 
+    natural_range = (REAL,)
     propriety = "each alpha > -1/2, and their sum < total_count × beta + 1/2"
     limits: ClassVar = {"probs": (0.0, 1.0), "logits": (-math.inf, math.inf)}
 
-    def _domain(self) -> Coordinates:
-        return Coordinates.named({"theta": REAL}, {"theta": (max(self.size - 1, 1),)})
+    @property
+    def domain(self) -> Coordinates:
+        return natural_domain(type(self), max(self.size - 1, 0))
 
     @property
     def halves(self) -> np.ndarray:

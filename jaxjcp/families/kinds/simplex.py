@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxjcp.families.kinds.built_in import BuiltIn
@@ -10,7 +11,7 @@ from jaxjcp.model.definition import Top
 from jaxjcp.model.exponent import Centred, Plain
 from jaxjcp.model.parameterization import Chart
 from jaxjcp.model.space import Member
-from jaxjcp.numerics.linalg import sum_of_others, summed
+from jaxjcp.numerics.linalg import mapped, sum_of_others, summed
 from jaxjcp.numerics.remainder import Remainder
 from jaxjcp.numerics.roots import solve_increasing
 from jaxjcp.numerics.special import (
@@ -142,17 +143,23 @@ class _Exponent(Centred):
 
     def _ratios(self, w: Array) -> Array:
         """d."""
-        index = jnp.arange(len(w))
-        return jnp.where(
-            index == self.pivot, 0.0, jnp.where(index < self.pivot, jnp.roll(w, -1), w)
-        )
+
+        def ratio(index: Array, own: Array, following: Array) -> Array:
+            return jnp.where(
+                index == self.pivot, 0.0, jnp.where(index < self.pivot, following, own)
+            )
+
+        return mapped(ratio, np.arange(len(w)), w, jnp.concatenate([w[1:], w[:1]]))
+
+    def _concentrations(self, w: Array) -> Array:
+        return mapped(lambda top, d: top * jnp.exp(w[0] + d), self.top, self._ratios(w))
 
     def locate(self, member: Member) -> Array:
         ratios = member["natural"] / self.top
         return jnp.log(jnp.append(ratios[self.pivot], self._others(ratios / ratios[self.pivot])))
 
     def member(self, w: Array) -> Member:
-        return self.plain.space.member(self.top * jnp.exp(w[0] + self._ratios(w)))
+        return self.plain.space.member(self._concentrations(w))
 
     def drop(self, w: Array) -> tuple[Array, Array]:
         t, d, total = w[0], self._ratios(w), self.top.sum()
@@ -172,4 +179,4 @@ class _Exponent(Centred):
         return -beta * value, beta * (parts[1] + together[1] + EPS * jnp.abs(value))
 
     def log_jeffreys(self, w: Array) -> tuple[Array, Array]:
-        return _log_jeffreys(self.top * jnp.exp(w[0] + self._ratios(w))), jnp.float64(1e-12)
+        return _log_jeffreys(self._concentrations(w)), jnp.float64(1e-12)
