@@ -7,6 +7,7 @@ from jaxjcp.distributions.categorical import Categorical
 from jaxjcp.distributions.dirichlet import Dirichlet
 from jaxjcp.distributions.exponential import Exponential
 from jaxjcp.distributions.gamma import Gamma
+from jaxjcp.distributions.generalized_inverse_normal import GeneralizedInverseNormal
 from jaxjcp.distributions.geometric import Geometric
 from jaxjcp.distributions.hyperbolic_secant import HyperbolicSecant
 from jaxjcp.distributions.inverse_gamma import InverseGamma
@@ -29,6 +30,7 @@ __all__ = [
     "Dirichlet",
     "Exponential",
     "Gamma",
+    "GeneralizedInverseNormal",
     "Geometric",
     "HyperbolicSecant",
     "InverseGamma",
