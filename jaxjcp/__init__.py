@@ -5,22 +5,33 @@ Importing this package switches on `jax_enable_x64`.
 
 import jax
 
-from jaxjcp import datasets, distributions, families
+from jaxjcp import datasets, distributions, families, losses, measures
 from jaxjcp.errors import ImproperError, NumericalError, Status
 from jaxjcp.model.family import ExponentialFamily
+from jaxjcp.model.groups import Group
 from jaxjcp.model.parameterization import Parameterization
+from jaxjcp.priors.conjugate import ConjugatePrior
+from jaxjcp.priors.entropy import maximum_entropy
 from jaxjcp.priors.jcp import JCP
+from jaxjcp.priors.mixture import Mixture, jmix
 
 jax.config.update("jax_enable_x64", True)
 
 __all__ = [
     "JCP",
+    "ConjugatePrior",
     "ExponentialFamily",
+    "Group",
     "ImproperError",
+    "Mixture",
     "NumericalError",
     "Parameterization",
     "Status",
     "datasets",
     "distributions",
     "families",
+    "jmix",
+    "losses",
+    "maximum_entropy",
+    "measures",
 ]

@@ -16,6 +16,7 @@ from jaxjcp.model.state import RawSums, State
 
 class _Definition(Trials):
     parameterizations: ClassVar = {"default": {"probs": constraints.simplex}}
+    oblique = ("default", "mean")
     support = Support("whole numbers from 0 to k - 1")
     propriety = "each alpha > -1/2, and their sum < beta + 1/2"
 

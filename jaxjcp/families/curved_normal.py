@@ -18,6 +18,7 @@ from jaxjcp.families.kinds.built_in import (
 )
 from jaxjcp.families.kinds.half_normal import HalfNormalPosterior
 from jaxjcp.model.coordinates import Params
+from jaxjcp.model.groups import Action, Group
 from jaxjcp.model.space import Member
 from jaxjcp.model.state import State
 from jaxjcp.numerics.special import HALF_LOG_TAU
@@ -38,6 +39,10 @@ class _Definition(HalfNormalPosterior):
     @property
     def log_constant(self) -> Array:
         return jnp.log(3.0) / 2
+
+    @property
+    def action(self) -> Action:
+        return Group("scale", lambda theta, a: theta / jnp.array([a, a * a])).action(())
 
     def statistic(self, x: Array) -> Array:
         return jnp.array([x, unless_underflowed(x * x, x)])

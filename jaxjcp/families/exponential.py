@@ -9,6 +9,7 @@ from numpyro.distributions import Distribution, constraints
 from jaxjcp import distributions
 from jaxjcp.families.kinds.built_in import POSITIVE, Catalogued
 from jaxjcp.families.kinds.rate import GammaStatistic
+from jaxjcp.model.groups import Action
 from jaxjcp.model.observations import Support
 from jaxjcp.model.space import Member
 
@@ -16,6 +17,10 @@ from jaxjcp.model.space import Member
 class _Definition(GammaStatistic):
     parameterizations: ClassVar = {"default": {"rate": POSITIVE}}
     support = Support("x >= 0", constraints.nonnegative)
+
+    @property
+    def action(self) -> Action:
+        return self.scale_action(1)
 
     def statistic(self, x: Array) -> Array:
         return x

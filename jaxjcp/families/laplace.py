@@ -9,6 +9,7 @@ from numpyro.distributions import Distribution
 from jaxjcp import distributions
 from jaxjcp.families.kinds.built_in import POSITIVE, REALS, Catalogued, fixed
 from jaxjcp.families.kinds.rate import GammaStatistic
+from jaxjcp.model.groups import Action
 from jaxjcp.model.space import Member
 
 
@@ -19,6 +20,11 @@ class _Definition(GammaStatistic):
     @property
     def powers(self) -> dict[str, Any]:
         return {"scale": (1.0, -1)}
+
+    @property
+    def action(self) -> Action:
+        loc = self.known["loc"]
+        return self.scale_action(1, lambda x, a: loc + a * (x - loc))
 
     def statistic(self, x: Array) -> Array:
         return jnp.abs(x - self.known["loc"])

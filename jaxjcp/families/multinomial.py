@@ -16,6 +16,7 @@ from jaxjcp.numerics.special import gammaln
 
 class _Definition(Trials):
     parameterizations: ClassVar = {"default": {"probs": constraints.simplex}}
+    oblique = ("default", "mean")
     support = Support("whole numbers from 0 that sum to total_count")
 
     @property

@@ -8,6 +8,7 @@ from numpyro.distributions import Distribution
 from jaxjcp import distributions
 from jaxjcp.families.kinds.built_in import POSITIVE, Catalogued, fixed
 from jaxjcp.families.kinds.rate import GammaStatistic
+from jaxjcp.model.groups import Action
 from jaxjcp.model.observations import Support
 from jaxjcp.model.space import Member
 from jaxjcp.numerics.special import log, log_over
@@ -23,6 +24,11 @@ class _Definition(GammaStatistic):
 
     def in_support(self, x: Array) -> Array:
         return x >= self.known["scale"]
+
+    @property
+    def action(self) -> Action:
+        scale = self.known["scale"]
+        return self.scale_action(1, lambda x, a: scale * (x / scale) ** a)
 
     def statistic(self, x: Array) -> Array:
         return log_over(x, self.known["scale"])

@@ -8,6 +8,7 @@ from numpyro.distributions import Distribution
 from jaxjcp import distributions
 from jaxjcp.families.kinds.built_in import POSITIVE, POSITIVES, Catalogued, unless_underflowed
 from jaxjcp.families.kinds.rate import GammaStatistic
+from jaxjcp.model.groups import Action
 from jaxjcp.model.space import Member
 from jaxjcp.numerics.special import log
 
@@ -19,6 +20,10 @@ class _Definition(GammaStatistic):
     @property
     def powers(self) -> dict[str, Any]:
         return {"scale": (0.5**0.5, -0.5)}
+
+    @property
+    def action(self) -> Action:
+        return self.scale_action(2)
 
     def statistic(self, x: Array) -> Array:
         return unless_underflowed(x * x, x)

@@ -14,6 +14,7 @@ from jaxjcp.families.kinds.built_in import (
     unless_underflowed,
 )
 from jaxjcp.families.kinds.rate import GammaStatistic
+from jaxjcp.model.groups import Action
 from jaxjcp.model.space import Member
 from jaxjcp.numerics.special import log
 
@@ -25,6 +26,10 @@ class _Definition(GammaStatistic):
     @property
     def powers(self) -> dict[str, Any]:
         return {"scale": (1.0, -1 / self.known["concentration"])}
+
+    @property
+    def action(self) -> Action:
+        return self.scale_action(self.known["concentration"])
 
     def statistic(self, x: Array) -> Array:
         return unless_underflowed(x ** self.known["concentration"], x)

@@ -49,10 +49,10 @@ def closed_marginal(laws: Law, index: Array) -> Marginal:
         probability, density = variate.tail(y, upper)
         return probability, density, _TAIL_ERROR * probability
 
-    def cdf(value: Array) -> Estimate:
+    def cdf(value: Array, upper: Array) -> Estimate:
         y = law.inverse(value)
-        probability, _, error = tail(jnp.where(jnp.isinf(y), 0.0, y), ~law.rises)
-        return jnp.where(jnp.isinf(y), (y > 0) == law.rises, probability), error
+        probability, _, error = tail(jnp.where(jnp.isinf(y), 0.0, y), upper == law.rises)
+        return jnp.where(jnp.isinf(y), (y > 0) != (upper == law.rises), probability), error
 
     def quantile(probability: Array, upper: Array) -> Estimate:
         larger, width = upper == law.rises, jnp.minimum(variate.width, 1.0)

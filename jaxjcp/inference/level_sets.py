@@ -14,7 +14,7 @@ from jaxjcp.numerics.importance import Sample, Tally, refit, sample
 from jaxjcp.numerics.panels import Table
 from jaxjcp.numerics.placement import Tolerance
 from jaxjcp.numerics.roots import solve_increasing
-from jaxjcp.numerics.rule import tabulate
+from jaxjcp.numerics.rule import MOST_DIMENSIONS, tabulate
 from jaxjcp.numerics.terms import EPS, Point
 
 
@@ -63,25 +63,46 @@ class LevelSets:
         root = solve_increasing(residual, guess, self.scale)
         return root.x, root.error, self.parameter(root.x, others)[1]
 
-    def integrated(self, tolerance: Tolerance) -> Marginal:
-        """The marginal, by the nested rule."""
+    @property
+    def is_sampled(self) -> bool:
+        """Whether there are too many parameters for the nested rule."""
+        return self.target.problem.dimension > MOST_DIMENSIONS
 
-        def integrand(label: Array, *others: Array) -> Point:
-            r, stretch, blur = label, jnp.zeros(()), jnp.zeros(())
-            if others and not self.target.is_aligned:
-                value, slope_on_line = self.parameter(label)
-                r, error, slope = self.crossing(value, jnp.stack(others), label)
-                stretch, blur = jnp.log(slope_on_line / slope), error / self.scale
-            log, rounding = self.target.log_density(self.point(r, others))
-            log = jnp.where(blur < jnp.inf, log + stretch, jnp.nan)
-            return Point([log], [jnp.ones(())], rounding + blur)
+    def end(self, upper: Array) -> Array:
+        """The parameter at one end of the line."""
+        limit = self.parameter(jnp.where(upper, jnp.inf, -jnp.inf))[0]
+        return jnp.where(jnp.isnan(limit), self.bounds[upper.astype(int)], limit)
 
+    def label(self, u: Array) -> Array:
+        """The label of a point's level set."""
+        if self.target.is_aligned:
+            return self.inverse[0] @ u
+        return self.crossing(self.target.params(u)[self.entry], None, self.centre)[0]
+
+    def on_level(self, label: Array, others: list[Array]) -> tuple[Array, Array, Array]:
+        """A point of a level set, the log of how its r stretches the label, and the error in r."""
+        r, stretch, blur = label, jnp.zeros(()), jnp.zeros(())
+        if others and not self.target.is_aligned:
+            value, slope_on_line = self.parameter(label)
+            r, error, slope = self.crossing(value, jnp.stack(others), label)
+            stretch, blur = jnp.log(slope_on_line / slope), error / self.scale
+        return self.point(jnp.where(blur < jnp.inf, r, jnp.nan), others), stretch, blur
+
+    def integrand(self, label: Array, *others: Array) -> Point:
+        """The joint density of the label and the other coordinates."""
+        u, stretch, blur = self.on_level(label, list(others))
+        log, rounding = self.target.log_density(u)
+        return Point([log + stretch], [jnp.ones(())], rounding + blur)
+
+    def table(self, tolerance: Tolerance) -> Table | Histogram:
+        """The labels' distribution."""
+        if self.is_sampled:
+            return self._sampled(tolerance)
         tolerance = tolerance._replace(rugged=self.target.is_rugged)
-        table = tabulate(integrand, self.frame, self.start.log_guess[None], tolerance)
-        return self._marginal(table)
+        return tabulate(self.integrand, self.frame, self.start.log_guess[None], tolerance)
 
-    def sampled(self, tolerance: Tolerance) -> Marginal:
-        """The marginal, by importance sampling. It is refined for the tails of `share`."""
+    def _sampled(self, tolerance: Tolerance) -> Histogram:
+        """It is refined for the quantiles that leave `share` in each tail."""
         labels = self.centre + self.scale * EDGES
         edges = labels if self.target.is_aligned else jax.vmap(self.parameter)(labels)[0]
 
@@ -91,12 +112,12 @@ class LevelSets:
                 values = jax.vmap(self.target.params)(v @ self.basis.T)[:, self.entry]
             return count_in_bins(jax.lax.cummax(edges), values, weights, rounding)
 
-        def marginal(points: Sample) -> Marginal:
-            return self._marginal(Histogram(labels, points, self.start.log_guess))
+        def histogram(points: Sample) -> Histogram:
+            return Histogram(labels, points, self.start.log_guess)
 
         def excess(points: Sample) -> Array:
             level, sides = jnp.minimum(tolerance.share, 0.25), jnp.array([False, True])
-            errors = jax.vmap(marginal(points).quantile, (None, 0))(level, sides)[1]
+            errors = jax.vmap(self.marginal(histogram(points)).quantile, (None, 0))(level, sides)[1]
             return errors.max() / tolerance.rtol
 
         def log_density(v: Array) -> Estimate:
@@ -105,13 +126,13 @@ class LevelSets:
         assert self.start.proposal is not None
         frozen = jax.lax.stop_gradient(self.target).log_density
         proposal = refit(frozen, self.start.proposal, self.inverse)[0]
-        return marginal(sample(log_density, proposal, self.start.log_guess, count, excess, 1.6))
+        return histogram(sample(log_density, proposal, self.start.log_guess, count, excess, 1.6))
 
-    def _marginal(self, labels: Table | Histogram) -> Marginal:
+    def marginal(self, labels: Table | Histogram) -> Marginal:
         """The parameter's law, from that of its level sets' labels."""
         lowest, highest = self.bounds
 
-        def cdf(value: Array) -> Estimate:
+        def cdf(value: Array, upper: Array) -> Estimate:
             if isinstance(self.target, ChartTarget) and self.target.is_aligned:
                 grid = self.target.problem.grid
                 r = grid.unconstrain(jnp.full(grid.size, value))[self.entry]
@@ -122,8 +143,8 @@ class LevelSets:
                 guess = jnp.where(below | above, jnp.nan, self.centre)
                 r, error, _ = self.crossing(value, None, guess)
                 r = jnp.where(error < jnp.inf, r, jnp.nan)
-            probability, error = labels.cdf(jnp.where(below | above, self.centre, r))
-            return jnp.where(below, 0.0, jnp.where(above, 1.0, probability)), error
+            probability, error = labels.cdf(jnp.where(below | above, self.centre, r), upper)
+            return jnp.where(below | above, above != upper, probability), error
 
         def quantile(probability: Array, upper: Array) -> Estimate:
             r, error = labels.quantile(jnp.where(probability == 0, 0.5, probability), upper)
@@ -135,8 +156,6 @@ class LevelSets:
             else:
                 signed = jnp.where(lowest * highest < 0, slope * labels.placement.scale / 2, 0.0)
                 size = jnp.maximum(jnp.abs(value), signed)
-            bound = self.parameter(jnp.where(upper, jnp.inf, -jnp.inf))[0]
-            bound = jnp.where(jnp.isnan(bound), jnp.where(upper, highest, lowest), bound)
-            return jnp.where(probability == 0, bound, value), slope * error / size
+            return jnp.where(probability == 0, self.end(upper), value), slope * error / size
 
         return Marginal(cdf, quantile, labels.log_mass)

@@ -22,7 +22,6 @@ from jaxjcp.inference.problem import (
 )
 from jaxjcp.inference.reduced import reduced_marginal
 from jaxjcp.inference.start import Start
-from jaxjcp.inference.target import Target
 from jaxjcp.model.shortcut import ClosedForm
 from jaxjcp.model.state import State
 from jaxjcp.numerics.batching import array_module
@@ -31,7 +30,7 @@ from jaxjcp.numerics.rule import MOST_DIMENSIONS
 
 
 class Points(NamedTuple):
-    """Where to evaluate. For quantiles, a value is a tail's probability, and `upper` its side."""
+    """Where to evaluate. For quantiles, a value is a tail's probability. `upper` is the side."""
 
     values: Array
     upper: Array
@@ -90,12 +89,12 @@ class MarginalKernel(eqx.Module):
         def attempt(_: Array, earlier: tuple[Tabulated, Array]) -> tuple[Any, Array]:
             rtol = earlier[1]
             tolerance = Tolerance(rtol, jnp.full(1, -jnp.inf), jax.lax.stop_gradient(share))
-            marginal = self._marginal(state, start, tolerance)
+            marginal = self.marginal(state, start, tolerance)
 
             def fill(index: Array, results: Estimate) -> Estimate:
                 point = jnp.where(status == 0, points.values[index], jnp.nan)
                 if self.question == "cdf":
-                    value, error = marginal.cdf(point)
+                    value, error = marginal.cdf(point, points.upper[index])
                 else:
                     value, error = marginal.quantile(point, points.upper[index])
                 put = jax.lax.dynamic_update_index_in_dim
@@ -108,20 +107,18 @@ class MarginalKernel(eqx.Module):
             return following, (shortfall > 1) & (shortfall < 1e4)
 
         log_mass = None if start is None else (zeros[0], zeros[0])
+        sampled = start is not None and self.problem.dimension > MOST_DIMENSIONS
         nothing = Tabulated(Answer.nothing(zeros.shape), log_mass)
-        first = (nothing, jax.lax.stop_gradient(self.rtol * (0.8 if self._is_sampled else 0.1)))
+        first = (nothing, jax.lax.stop_gradient(self.rtol * (0.8 if sampled else 0.1)))
         if self.problem.shortcut_type is ClosedForm:
             return attempt(share, first)[0][0]
         return retry(attempt, first, 2)[0]
 
-    @property
-    def _is_sampled(self) -> bool:
-        return self.problem.dimension > MOST_DIMENSIONS
-
-    def _marginal(self, state: State, start: Start | None, tolerance: Tolerance) -> Marginal:
+    def marginal(self, state: State, start: Start | None, tolerance: Tolerance) -> Marginal:
+        """The entry's law."""
         if start is not None:
-            sets = LevelSets(Target.of(self.problem, state), start, self.entry)
-            return sets.sampled(tolerance) if self._is_sampled else sets.integrated(tolerance)
+            sets = LevelSets(self.problem.target(state), start, self.entry)
+            return sets.marginal(sets.table(tolerance))
         assert self.formula is not None
         shortcut = self.problem.shortcut(state)
         if isinstance(shortcut, ClosedForm):

@@ -1,5 +1,6 @@
 """The invariant mode (JMAP) and the ordinary one (MAP)."""
 
+from functools import partial
 from typing import Literal
 
 import equinox as eqx
@@ -11,12 +12,11 @@ from jaxjcp.errors import Status
 from jaxjcp.inference.problem import Answer, Problem, code, judged
 from jaxjcp.inference.start import Start
 from jaxjcp.inference.target import Target
-from jaxjcp.model import measures
 from jaxjcp.model.state import State
 from jaxjcp.numerics.control import update_where
 from jaxjcp.numerics.derivatives import jacobian
-from jaxjcp.numerics.linalg import log_abs_det, times
-from jaxjcp.numerics.optimize import MOST_RAYS, Objective, Rays, climb, polish, read_rays
+from jaxjcp.numerics.linalg import times
+from jaxjcp.numerics.optimize import MOST_RAYS, Rays, climb, polish, read_rays
 
 Method = Literal["closed form", "newton", "gradient"]
 
@@ -31,23 +31,6 @@ class ModeKernel(eqx.Module):
     invariant: bool = eqx.field(static=True)
     method: Method = eqx.field(static=True)
 
-    def _objective(self, target: Target) -> Objective:
-        family = target.problem.family
-
-        def objective(u: Array) -> tuple[Array, Array]:
-            if self.invariant and isinstance(target.problem.measure, measures.Jeffreys):
-                return target.log_kernel(u)
-            value, rounding = target.log_density(u)
-            if self.invariant:
-                theta, slopes = target.theta(u), jacobian(target.theta, u)
-                return value - measures.jeffreys.log_density(family, theta, slopes)[0], rounding
-            slopes = jacobian(lambda u: target.params(u)[family.chart.coordinates.free_entries], u)
-            # In the parameters' own units, the determinant's derivatives may overflow.
-            units = jax.lax.stop_gradient(jnp.abs(slopes).max(axis=1))
-            return value - log_abs_det(slopes / units[:, None])[0] - jnp.log(units).sum(), rounding
-
-        return objective
-
     def __call__(self, element: tuple[State, Start | None]) -> Answer:
         """Only a closed form needs no start."""
         state, start = element
@@ -58,12 +41,15 @@ class ModeKernel(eqx.Module):
             status = jnp.maximum(invalid, code(jnp.isnan(flat), Status.NO_MODE))
             answer = judged(flat, jnp.broadcast_to(error, flat.shape), self.rtol, status)
         else:
-            answer = self._searched(Target.of(self.problem, state), start, invalid)
+            answer = self._searched(self.problem.target(state), start, invalid)
         return answer.map(family.chart.coordinates.unflatten)
 
     def _searched(self, target: Target, start: Start, invalid: Array) -> Answer:
-        frozen, frame = self._objective(jax.lax.stop_gradient(target)), start.frame
-        u = start.top if self.method == "newton" else climb(frozen, frame)
+        frozen, frame = (
+            partial(jax.lax.stop_gradient(target).height, invariant=self.invariant),
+            start.frame,
+        )
+        u = start.top if self.method == "newton" else climb(frozen, frame, start.peaks)
 
         def look(_: Rays) -> Rays:
             # A climb without end stops where float64 does, so its start is looked from too.
@@ -73,12 +59,14 @@ class ModeKernel(eqx.Module):
         # A concave function's interior top is its only one.
         doubtful = ~(jnp.isfinite(start.log_guess) & (self.method == "newton"))
         rays = Rays.falling(len(u))
-        if len(u) <= MOST_RAYS or self.invariant:
+        if len(u) <= MOST_RAYS or self.method == "newton":
             rays = update_where(doubtful, look, rays)
         no_mode = rays.unbounded | rays.level.all(axis=1).any()
         on_boundary, end = rays.level.any(axis=1), jnp.where(rays.level[:, 1], jnp.inf, -jnp.inf)
 
-        u, covariance, noise = polish(self._objective(target), u, ~on_boundary)
+        u, covariance, noise = polish(
+            partial(target.height, invariant=self.invariant), u, ~on_boundary
+        )
         flat = target.params(jnp.where(on_boundary, end, u))
 
         slopes = jacobian(target.params, u) * ~on_boundary

@@ -1,5 +1,6 @@
 """The normalizer, means and covariances of one distribution."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from jax import Array
 from jaxjcp.inference.closed import closed_moments
 from jaxjcp.inference.finiteness import Finiteness
 from jaxjcp.inference.generic import generic_moments
-from jaxjcp.inference.problem import Problem
+from jaxjcp.inference.problem import Problem, judged
 from jaxjcp.inference.products import Moments, Order, Products
 from jaxjcp.inference.reduced import reduced_moments
 from jaxjcp.inference.sampled import sampled_moments
@@ -22,6 +23,28 @@ from jaxjcp.model.shortcut import ClosedForm
 from jaxjcp.model.state import State
 from jaxjcp.numerics.rule import MOST_DIMENSIONS
 from jaxjcp.numerics.traced import Traced
+
+
+def integrated_moments(
+    target: Target,
+    start: Start,
+    quantities: Callable[[Array], Array],
+    products: Products,
+    rtol: Array,
+    finiteness: Finiteness | None = None,
+) -> Moments:
+    """The moments of a vector function of u, by whichever rule reaches its dimension."""
+    route = generic_moments if target.problem.dimension <= MOST_DIMENSIONS else sampled_moments
+    moments = route(target, start, quantities, products, finiteness or Finiteness(), rtol)
+    if not target.is_normalized:
+        return moments
+    missed = jnp.abs(moments.log_normalizer.value) - 2 * target.state.error
+    return Moments(
+        *(
+            judged(value, jnp.maximum(error, missed), rtol, status)
+            for value, error, status in moments
+        )
+    )
 
 
 class MomentKernel(eqx.Module):
@@ -53,7 +76,7 @@ class MomentKernel(eqx.Module):
             else:
                 moments = reduced_moments(shortcut, status, self._products, self.rtol)
         else:
-            moments = self._integrated(Target.of(self.problem, state), start)
+            moments = self._integrated(self.problem.target(state), start)
         second = moments.second
         if self.order != "covariance":
             second = second.map(self._unflatten)
@@ -66,9 +89,8 @@ class MomentKernel(eqx.Module):
         if self.problem.is_exact and self.of is None:
             orders = family.space.moment_orders(target.state, family.chart)
             finiteness = Finiteness.from_orders(orders, self._products)
-        route = generic_moments if self.problem.dimension <= MOST_DIMENSIONS else sampled_moments
         values = partial(self._values, target)
-        return route(target, start, values, self._products, finiteness, self.rtol)
+        return integrated_moments(target, start, values, self._products, self.rtol, finiteness)
 
     def _values(self, target: Target, u: Array) -> Array:
         flat = target.params(u)

@@ -8,12 +8,15 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from jaxjcp.errors import Status
+from jaxjcp.inference.target import CentredTarget, ChartTarget, Target
 from jaxjcp.model.coordinates import Coordinates
+from jaxjcp.model.exponent import Exponent
 from jaxjcp.model.family import ExponentialFamily
-from jaxjcp.model.measures import Jeffreys, Measure
+from jaxjcp.model.measures import Jeffreys, Measure, Path
 from jaxjcp.model.shortcut import Shortcut
 from jaxjcp.model.state import State
 
@@ -40,12 +43,14 @@ class Answer(NamedTuple):
 
 Estimate = tuple[Array, Array]
 """A value and its error."""
+Density = Callable[[Path, Array], Estimate]
+"""A log density in the coordinates of a path, at a point of it."""
 
 
 class Marginal(NamedTuple):
-    """A parameter's law. `quantile` takes a tail's probability, and whether it is the upper one."""
+    """A parameter's law. Each function's last argument says if its tail is the upper one."""
 
-    cdf: Callable[[Array], Estimate]
+    cdf: Callable[[Array, Array], Estimate]
     quantile: Callable[[Array, Array], Estimate]
     log_mass: Estimate | None = None
 
@@ -98,11 +103,21 @@ class Problem(eqx.Module):
         return self.grid.dimension
 
     @property
+    def is_jcp(self) -> bool:
+        """Whether the measure is Jeffreys'."""
+        return isinstance(self.measure, Jeffreys)
+
+    @property
+    def is_concave(self) -> bool:
+        """Whether the density against Jeffreys' measure is log-concave in θ."""
+        return self.is_jcp and not self.family.is_curved
+
+    @property
     def _has_formulas(self) -> bool:
         """A built-in family's formulas are for Jeffreys' measure, on all of its parameters."""
         space = self.family.space
         whole = self.dimension == space.free_dimension
-        return space.propriety is not None and whole and isinstance(self.measure, Jeffreys)
+        return space.propriety is not None and whole and self.is_jcp
 
     @property
     def is_exact(self) -> bool:
@@ -117,12 +132,24 @@ class Problem(eqx.Module):
     @property
     def is_centred(self) -> bool:
         """Whether the family's own coordinates serve."""
-        return self.is_exact and self.family.space.is_centred and not self.in_chart
+        offered = self.family.chart.name is not None
+        return offered and self.family.space.is_centred and not self.in_chart
 
     def aligned(self) -> "Problem":
         """The problem in coordinates that suit marginals and boundaries."""
         is_oblique = self.family.chart.name in self.family.space.oblique
         return replace(self, in_chart=True) if is_oblique else self
+
+    def target(self, state: State) -> Target:
+        """One distribution, in the family's own coordinates or else in those of the parameters."""
+        if self.is_centred:
+            return CentredTarget.of(self, state)
+        return ChartTarget(self, state, self.family.space.exponent(state))
+
+    def density(self, state: State) -> tuple[Density, Array]:
+        """One distribution's unnormalized density, and the offset that it leaves out."""
+        exponent = self.family.space.exponent(state)
+        return Partial(_log_density, self, exponent), exponent.offset
 
     def shortcut(self, state: State) -> Shortcut:
         """One distribution reduced to a single coordinate, or to none."""
@@ -138,3 +165,9 @@ class Problem(eqx.Module):
             # A user's parameters may cover only part of the space, where the mass may be finite.
             return invalid, (invalid != 0) | (exact == 0)
         return jnp.maximum(invalid, exact), jnp.array(True)
+
+
+def _log_density(problem: Problem, exponent: Exponent, path: Path, u: Array) -> Estimate:
+    kernel, rounding = exponent.at(path(u)[1])
+    measure, more = problem.measure.log_density(problem.family, path, u)
+    return kernel + measure, rounding + more

@@ -46,11 +46,20 @@ def _offset(problem: Problem, state: State) -> jax.Array:
     return problem.family.space.exponent(state).offset
 
 
+class Route(NamedTuple):
+    """A way to integrate: by a shortcut or from a start, with the lanes that suit it."""
+
+    problem: Problem
+    shortcut: type[Shortcut] | None
+    start: Any
+    lanes: int
+
+
 class Batch(NamedTuple):
     """A batch of distributions and a tolerance. Outside transformations, answers are NumPy's."""
 
     problem: Problem
-    state: State
+    state: Any
     rtol: Any
     """None for each question's own default."""
     start: Start | None = None
@@ -58,7 +67,7 @@ class Batch(NamedTuple):
     @property
     def shape(self) -> Shape:
         """The batch shape."""
-        return self.state.beta.shape
+        return self.state.batch_shape
 
     @property
     def can_integrate(self) -> bool:
@@ -74,50 +83,79 @@ class Batch(NamedTuple):
         """Fewer elements are vectorized together when each is large."""
         return max(1, most // self.problem.family.space.bulk)
 
-    def _expand(self, tree: Any, shape: Shape) -> Any:
+    @property
+    def start_kernel(self) -> type[StartKernel]:
+        """What finds the starts."""
+        return StartKernel
+
+    def expand(self, tree: Any, shape: Shape) -> Any:
+        """Arrays that begin with the batch's axes, broadcast to a larger shape."""
         axes = len(self.shape)
         return jax.tree.map(lambda x: broadcast_to(x, shape + x.shape[axes:]), tree)
 
-    def _is_heavy(self, start: Start | None) -> bool:
+    def is_heavy(self, start: Any) -> bool:
         """Whether an integral from this start has very many nodes, or costly ones."""
         problem = self.problem
         return start is not None and (problem.dimension > 2 or problem.family.space.bulk > 2)
+
+    def require_integrals(self) -> None:
+        """Refuse a family with too many parameters."""
+        if not self.can_integrate:
+            raise ValueError(
+                f"Integrals are limited to {MOST_SAMPLED_DIMENSIONS} parameters, and this family "
+                f"has {self.problem.dimension}. Its modes still work. {_ELSEWHERE}"
+            )
 
     def _of(self, problem: Problem) -> "Batch":
         """The batch in other coordinates, to which its start may not belong."""
         same = problem.is_centred == self.problem.is_centred
         return self._replace(problem=problem, start=self.start if same else None)
 
+    def aligned(self) -> "Batch":
+        """The batch in coordinates that suit marginals and boundaries."""
+        return self._of(self.problem.aligned())
+
     def _start(self, integrating: bool) -> Start:
         if self.start is not None:
             return self.start
         problem, state = self.problem, self.state
-        if integrating and not self.can_integrate:
-            raise ValueError(
-                f"Integrals are limited to {MOST_SAMPLED_DIMENSIONS} parameters, and this family "
-                f"has {problem.dimension}. Its modes still work. {_ELSEWHERE}"
-            )
+        if integrating:
+            self.require_integrals()
         if is_traced(problem, state):
             problem, state = jax.lax.stop_gradient((problem, state))
         adapted = integrating and problem.dimension > MOST_DIMENSIONS
         lanes = 1 if adapted else self._lanes(_SEARCH_LANES)
-        return map_elements(StartKernel(problem, adapted), state, self.shape, lanes, adapted)
+        return map_elements(self.start_kernel(problem, adapted), state, self.shape, lanes, adapted)
+
+    def started(self) -> "Batch":
+        """The batch with the start that several integrals will share."""
+        return self._replace(start=self._start(True))
 
     def with_start(self) -> "Batch":
-        """The batch with the start that several integrals will share, if they need one."""
-        return self if self.problem.shortcut_type else self._replace(start=self._start(True))
+        """`started`, unless a shortcut makes that needless."""
+        return self if self.problem.shortcut_type else self.started()
 
-    def _route(self, shortcut: type[Shortcut] | None) -> tuple[Start | None, int]:
-        """The start that integrals need, and the lanes that suit them."""
+    def route(self, shortcut: type[Shortcut] | None) -> Route:
+        """The way to integrate, with this kind of shortcut or with none."""
         if shortcut is None:
-            return self._start(True), self._lanes(_RULE_LANES.get(self.problem.dimension, 1))
-        return None, self._lanes(POINT_LANES if shortcut is ClosedForm else _RULE_LANES[1])
+            lanes = _RULE_LANES.get(self.problem.dimension, 1)
+            return Route(self.problem, None, self._start(True), self._lanes(lanes))
+        lanes = POINT_LANES if shortcut is ClosedForm else _RULE_LANES[1]
+        return Route(self.problem, shortcut, None, self._lanes(lanes))
+
+    def marginal_route(self) -> tuple[type[MarginalKernel], Route]:
+        """The kernel for marginals, and its way to integrate."""
+        return MarginalKernel, self.aligned().route(self.problem.shortcut_type)
 
     def moments(self, order: Order, of: Traced | None = None) -> Moments:
         """Moments up to an order. The log normalizer lacks the exponent's offset."""
-        start, lanes = self._route(self.problem.shortcut_type if of is None else None)
-        kernel = MomentKernel(self.problem, of, self.tolerance(start is not None), order)
-        return map_elements(kernel, (self.state, start), self.shape, lanes, self._is_heavy(start))
+        problem, _, start, lanes = self.route(self.problem.shortcut_type if of is None else None)
+        kernel = MomentKernel(problem, of, self.tolerance(start is not None), order)
+        return map_elements(kernel, (self.state, start), self.shape, lanes, self.is_heavy(start))
+
+    def normalizer(self) -> Answer:
+        """The log normalizer less the exponent's offset."""
+        return self.moments("normalizer").log_normalizer
 
     def _each(self, fn: Callable[[Problem, State], jax.Array]) -> Any:
         kernel = Partial(fn, self.problem)
@@ -125,14 +163,14 @@ class Batch(NamedTuple):
 
     def log_normalizer(self) -> Answer:
         """The log of the kernel's integral."""
-        answer = self.moments("normalizer").log_normalizer
+        answer = self.normalizer()
         return answer._replace(value=answer.value + self._each(_offset))
 
     def propriety(self) -> Any:
         """The normalizer's status, without integrating where a formula gives it."""
         if self.problem.is_exact:
             return self._each(_status)
-        return self.moments("normalizer").log_normalizer.status
+        return self.normalizer().status
 
     def mode(self, invariant: bool, method: Method | None = None) -> Answer:
         """The JMAP or the MAP, by the quickest method unless one is given."""
@@ -140,7 +178,7 @@ class Batch(NamedTuple):
         if method is None and invariant and problem.is_exact:
             chosen = "closed form"
         elif chosen is None:
-            chosen = "newton" if invariant and not problem.family.is_curved else "gradient"
+            chosen = "newton" if invariant and problem.is_concave else "gradient"
         is_formula = chosen == "closed form" and problem.shortcut_type is ClosedForm
         if problem.dimension > MOST_MODE_DIMENSIONS and not is_formula:
             raise ValueError(
@@ -154,10 +192,17 @@ class Batch(NamedTuple):
         lanes = {"closed form": POINT_LANES, "newton": _SEARCH_LANES, "gradient": 16}[chosen]
         return map_elements(kernel, (self.state, start), self.shape, self._lanes(lanes))
 
-    def density(self, params: Params, shape: Shape, normalizer: Answer | None) -> Answer:
+    def density(
+        self,
+        params: Params,
+        shape: Shape,
+        normalizer: Answer | None,
+        invariant: bool = False,
+        limits: bool = False,
+    ) -> Answer:
         """The log density, or without a normalizer the log kernel, at parameters of this shape."""
-        state, normalizer = self._expand((self.state, normalizer), shape)
-        kernel = DensityKernel(self.problem, self.tolerance(False))
+        state, normalizer = self.expand((self.state, normalizer), shape)
+        kernel = DensityKernel(self.problem, self.tolerance(False), invariant, limits)
         return map_elements(kernel, (state, params, normalizer), shape, self._lanes(POINT_LANES))
 
     def marginals(
@@ -169,8 +214,7 @@ class Batch(NamedTuple):
 
         Those broadcast with the batch. Their extra leading axes share one integration.
         """
-        problem, shortcut = self.problem.aligned(), self.problem.shortcut_type
-        start, lanes = self._of(problem)._route(shortcut)
+        kind, (problem, shortcut, start, lanes) = self.marginal_route()
         lanes = min(lanes, _RULE_LANES[1] if shortcut is ClosedForm else _MARGINAL_LANES)
         places = self.problem.family.chart.coordinates.places
 
@@ -185,11 +229,11 @@ class Batch(NamedTuple):
                 xp.pad(xp.moveaxis(xp.broadcast_to(x, full).reshape(count, *shape), 0, -1), padding)
                 for x in (values, upper)
             )
-            inputs = self._expand((self.state, start), shape)
+            inputs = self.expand((self.state, start), shape)
             formula, index = (entry, 0) if shortcut else (None, entry)
             if shortcut is ClosedForm:
                 formula, index = places[entry]
-            kernel = MarginalKernel(
+            kernel = kind(
                 problem,
                 self.tolerance(start is not None),
                 jax.device_put(np.int32(index)),
@@ -198,7 +242,7 @@ class Batch(NamedTuple):
                 question,
             )
             answer, log_mass = map_elements(
-                kernel, (*inputs, Points(*padded)), shape, lanes, self._is_heavy(start)
+                kernel, (*inputs, Points(*padded)), shape, lanes, self.is_heavy(start)
             )
             last_first = (len(shape), *range(len(shape)))
             answer = answer.map(lambda x: x[..., :count].transpose(last_first).reshape(full))
@@ -216,5 +260,5 @@ class Batch(NamedTuple):
         """`marginals`, each held against the normalizer."""
         batch, normalizer = self.with_start(), None
         if not self.problem.shortcut_type:
-            normalizer = batch.moments("normalizer").log_normalizer
+            normalizer = batch.normalizer()
         return {e: m.checked(normalizer) for e, m in batch.marginals(question, points).items()}

@@ -88,11 +88,11 @@ def reduced_marginal(shortcut: Line, status: Array, entry: int, tolerance: Toler
     if (bound := shortcut.bound(entry)) is not None:
         return _around(unit, shortcut.spread(entry), bound, tail, locate)
 
-    def cdf(value: Array) -> Estimate:
+    def cdf(value: Array, upper: Array) -> Estimate:
         ratio = value / unit
         inside = (ratio > 0) & (ratio < jnp.inf)
-        probability, error = tail(jnp.log(jnp.where(inside, ratio, 1.0)), unit < 0)
-        return jnp.where(inside, probability, (ratio > 0) == (unit > 0)), error
+        probability, error = tail(jnp.log(jnp.where(inside, ratio, 1.0)), upper == (unit > 0))
+        return jnp.where(inside, probability, (ratio > 0) != (upper == (unit > 0))), error
 
     def quantile(probability: Array, upper: Array) -> Estimate:
         larger = upper == (unit > 0)
@@ -117,10 +117,10 @@ def _around(
         value = centre + jnp.where(probability == 0, jnp.where(upper, bound, -bound), deviation)
         return value, error / jnp.maximum(jnp.abs(value), spread)
 
-    def cdf(value: Array) -> Estimate:
+    def cdf(value: Array, upper: Array) -> Estimate:
         inside = jnp.abs(value - centre) < bound
-        probability, error = tail(jnp.where(inside, value - centre, 0.0), jnp.array(False))
-        return jnp.where(inside, probability, value > centre), error
+        probability, error = tail(jnp.where(inside, value - centre, 0.0), upper)
+        return jnp.where(inside, probability, (value > centre) != upper), error
 
     return Marginal(cdf, quantile)
 
@@ -129,8 +129,7 @@ def _tabulated(table: Table, power: float) -> tuple[_OfLogRatio, _OfLogRatio]:
     """The tail probability of the log ratio `power` × u, and its inverse."""
 
     def tail(log_ratio: Array, upper: Array) -> Estimate:
-        below, error = table.cdf(log_ratio / power)
-        return jnp.where(upper == (power > 0), 1 - below, below), error
+        return table.cdf(log_ratio / power, upper == (power > 0))
 
     def locate(probability: Array, upper: Array) -> Estimate:
         u, error = table.quantile(probability, upper == (power > 0))

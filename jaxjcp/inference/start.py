@@ -35,6 +35,8 @@ class Start(NamedTuple):
     alone: Array
     """False if a second peak holds mass too far away for the rule to be sure of finding it."""
     proposal: Proposal | None = None
+    peaks: Array | None = None
+    """Other places where the density is known to be high."""
 
 
 class StartKernel(eqx.Module):
@@ -44,18 +46,29 @@ class StartKernel(eqx.Module):
     adapted: bool = eqx.field(static=True)
 
     def __call__(self, state: State) -> Start:
-        target = Target.of(*jax.lax.stop_gradient((self.problem, state)))
-        start = _at_centre(target) if isinstance(target, CentredTarget) else _climbed(target)
+        problem, state = jax.lax.stop_gradient((self.problem, state))
+        target = problem.target(state)
+        start = self.guess(target)
         if not self.adapted:
             return start
         proposal, log_mass = adapt(target.log_density, start.frame)
         return start._replace(frame=proposal.frame, log_guess=log_mass, proposal=proposal)
 
+    def guess(self, target: Target) -> Start:
+        """The start before any adapting."""
+        return first_guess(target)
+
+
+def first_guess(target: Target) -> Start:
+    """A start from the exponent alone."""
+    return _at_centre(target) if isinstance(target, CentredTarget) else _climbed(target)
+
 
 def _at_centre(target: CentredTarget) -> Start:
-    scales = jnp.minimum(target.exponent.scales, 2.0)
+    scales = jnp.minimum(target.axes.scales, 2.0)
     zero = jnp.zeros_like(scales)
     log_guess = target.log_density(zero)[0] + jnp.log(scales * jnp.sqrt(2 * jnp.pi)).sum()
+    log_guess = jnp.where(jnp.isnan(log_guess), -jnp.inf, log_guess)
     return Start(zero, Frame(zero, jnp.diag(scales)), log_guess, jnp.array(True))
 
 
@@ -110,4 +123,8 @@ def _climbed(target: Target) -> Start:
     log_guess = height + size / 2 * jnp.log(2 * jnp.pi / state.beta)
     # A top that rounding made, as on tied data, is no place to start.
     found &= jnp.isfinite(frame.root).all() & (rounding < 1e-3) & (state.beta > 0)
+    if not target.problem.is_jcp:
+        log_guess += jnp.nan_to_num(
+            target.height(top, invariant=True)[0] - height, nan=-jnp.inf, neginf=-jnp.inf
+        )
     return Start(top, select(found, frame, default), jnp.where(found, log_guess, -jnp.inf), alone)

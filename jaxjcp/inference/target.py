@@ -1,6 +1,7 @@
 """One distribution as a density over unconstrained coordinates u."""
 
 import abc
+from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 import jax
@@ -8,40 +9,35 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxjcp.inference.problem import Problem
+from jaxjcp.model import measures
+from jaxjcp.model.coordinates import ordinary_point
 from jaxjcp.model.exponent import Centred, Exponent
-from jaxjcp.model.state import State
+from jaxjcp.model.space import Member
+from jaxjcp.numerics.control import select
 from jaxjcp.numerics.derivatives import jacobian
+
+if TYPE_CHECKING:
+    from jaxjcp.inference.problem import Problem
 
 
 class Target(eqx.Module):
     """What the rules and the optimizers work on. Its logs leave out the exponent's offset."""
 
-    problem: Problem
-    state: State
-    exponent: eqx.AbstractVar[Exponent]
-
-    @staticmethod
-    def of(problem: Problem, state: State) -> "Target":
-        """In the family's own coordinates if they serve, or else in those of the parameters."""
-        exponent = problem.family.space.exponent(state)
-        if problem.is_centred:
-            assert isinstance(exponent, Centred)
-            return CentredTarget(problem, state, exponent)
-        return ChartTarget(problem, state, exponent)
-
-    @property
-    def is_rugged(self) -> bool:
-        """Whether the density is known to have several peaks along a line, none of them narrow."""
-        return self.problem.is_centred and self.problem.family.space.is_rugged
+    problem: "Problem"
+    state: Any
+    exponent: Exponent
 
     @abc.abstractmethod
+    def at(self, u: Array) -> tuple[Array, Member]:
+        """The flat parameters and the member."""
+
     def params(self, u: Array) -> Array:
         """The flat parameters."""
+        return self.at(u)[0]
 
-    @abc.abstractmethod
     def theta(self, u: Array) -> Array:
         """θ."""
+        return self.at(u)[1]["natural"]
 
     @abc.abstractmethod
     def log_kernel(self, u: Array) -> tuple[Array, Array]:
@@ -50,6 +46,21 @@ class Target(eqx.Module):
     @abc.abstractmethod
     def log_density(self, u: Array) -> tuple[Array, Array]:
         """The unnormalized log density of u, and its rounding error."""
+
+    def log_jeffreys(self, u: Array) -> tuple[Array, Array]:
+        """½ log det I(u), and its rounding error."""
+        return measures.jeffreys.log_density(self.problem.family, self.at, u)
+
+    def height(self, u: Array, invariant: bool) -> tuple[Array, Array]:
+        """The log density of the parameters or, if `invariant`, against Jeffreys' measure."""
+        if invariant and self.problem.is_jcp:
+            return self.log_kernel(u)
+        family, (value, rounding) = self.problem.family, self.log_density(u)
+        if invariant:
+            base, more = self.log_jeffreys(u)
+        else:
+            base, more = measures.lebesgue.bind(family).log_density(family, self.at, u)
+        return value - base, rounding + more
 
     @abc.abstractmethod
     def basis(self, entry: Array) -> tuple[Array, Array]:
@@ -60,30 +71,39 @@ class Target(eqx.Module):
     def is_aligned(self) -> bool:
         """Whether each parameter is constant along the other vectors of its basis."""
 
+    @property
+    def is_rugged(self) -> bool:
+        """Whether the density may have several peaks along a line, but none that is hidden."""
+        return (
+            self.problem.is_exact
+            and self.problem.is_centred
+            and self.problem.family.space.is_rugged
+        )
+
+    @property
+    def is_normalized(self) -> bool:
+        """Whether the density integrates to one, which then shows if a rule has missed a peak."""
+        return False
+
 
 class ChartTarget(Target):
     """u is the unconstrained form of the parameters."""
 
-    exponent: Exponent
-
-    def params(self, u: Array) -> Array:
-        return self.problem.family.chart.at(self.problem.family.space, u)[0]
-
-    def theta(self, u: Array) -> Array:
-        return self.problem.family.chart.at(self.problem.family.space, u)[1]
+    def at(self, u: Array) -> tuple[Array, Member]:
+        chart, space = self.problem.family.chart, self.problem.family.space
+        flat, theta = chart.at(space, u)
+        return flat, chart.member(space, flat, theta) | {"natural": theta}
 
     def log_kernel(self, u: Array) -> tuple[Array, Array]:
-        family, grid = self.problem.family, self.problem.grid
-        flat, theta = family.chart.at(family.space, u)
-        value, rounding = self.exponent.at(family.chart.member(family.space, flat, theta))
-        return value, rounding + self.exponent.blur(theta, value) + grid.rounding(grid.constrain(u))
+        grid, member = self.problem.grid, self.at(u)[1]
+        value, rounding = self.exponent.at(member)
+        rounding += self.exponent.blur(member["natural"], value)
+        return value, rounding + grid.rounding(grid.constrain(u))
 
     def log_density(self, u: Array) -> tuple[Array, Array]:
         problem = self.problem
         kernel, rounding = self.log_kernel(u)
-        measure, more = problem.measure.log_density(
-            problem.family, self.theta(u), jacobian(self.theta, u)
-        )
+        measure, more = problem.measure.log_density(problem.family, self.at, u)
         # Close to a bound such as 1, the tail's continuation is better than its rounded values.
         blurred = problem.grid.rounding(problem.grid.constrain(u)) > 1e-5
         return jnp.where(blurred, jnp.nan, kernel + measure), rounding + more
@@ -99,29 +119,52 @@ class ChartTarget(Target):
 
 
 class CentredTarget(Target):
-    """u is a built-in family's own w."""
+    """u is the w of a built-in family's own `axes`."""
 
-    exponent: Centred
+    axes: Centred
 
-    def params(self, u: Array) -> Array:
-        family = self.problem.family
-        return family.chart.read(family.space, self.exponent.member(u))
+    @staticmethod
+    def of(problem: "Problem", state: Any) -> "CentredTarget":
+        """A prior that is not a JCP may be proper without a centre. It then gets ordinary axes."""
+        space = problem.family.space
+        exponent = axes = space.exponent(state)
+        assert isinstance(exponent, Centred)
+        if not problem.is_jcp:
+            theta = space.domain.constrain(jnp.asarray(ordinary_point(space.domain.size)))
+            ordinary = space.state_type.expected(space, space.member(theta)).scaled(jnp.float64(2))
+            axes = space.exponent(select(exponent.has_centre, state, ordinary))
+        assert isinstance(axes, Centred)
+        return CentredTarget(problem, state, exponent, axes)
 
-    def theta(self, u: Array) -> Array:
-        return self.exponent.member(u)["natural"]
+    def at(self, u: Array) -> tuple[Array, Member]:
+        family, member = self.problem.family, self.axes.member(u)
+        return family.chart.read(family.space, member), member
 
     def log_kernel(self, u: Array) -> tuple[Array, Array]:
-        value, rounding = self.exponent.drop(u)
-        return jnp.where(self.exponent.has_centre, value, jnp.nan), rounding
+        exponent, (value, rounding) = self.exponent, self.axes.drop(u)
+        assert isinstance(exponent, Centred)
+        otherwise = (
+            (jnp.float64(jnp.nan), rounding)
+            if self.problem.is_jcp
+            else exponent.plain.at(self.at(u)[1])
+        )
+        return select(exponent.has_centre, (value, rounding), otherwise)
+
+    def log_jeffreys(self, u: Array) -> tuple[Array, Array]:
+        return self.axes.log_jeffreys(u)
 
     def log_density(self, u: Array) -> tuple[Array, Array]:
-        (kernel, rounding), (measure, more) = self.log_kernel(u), self.exponent.log_jeffreys(u)
+        problem, (kernel, rounding) = self.problem, self.log_kernel(u)
+        if not problem.is_jcp:
+            measure, more = problem.measure.log_density(problem.family, self.at, u)
+            return kernel + measure, rounding + more
+        measure, more = self.log_jeffreys(u)
         # So far down, a tail's own slope is lost in rounding, and would look like a plateau.
         return jnp.where(kernel < -1e11, -jnp.inf, kernel + measure), rounding + more
 
     def basis(self, entry: Array) -> tuple[Array, Array]:
         """The parameter replaces the coordinate that moves it most, so narrow ones stay whole."""
-        scales = self.exponent.scales
+        scales = self.axes.scales
         slopes = jax.lax.stop_gradient(jacobian(self.params, jnp.zeros_like(scales))[entry])
         pivot, axes = jnp.argmax(jnp.abs(slopes) * scales), jnp.arange(len(scales))
         order = jnp.where(axes == 0, pivot, jnp.where(axes == pivot, 0, axes))

@@ -249,9 +249,11 @@ class Coordinates:
         """For each entry of the flat vector, its parameter's number and its own within that."""
         return [(n, i) for n, shape in enumerate(self.shapes) for i in range(math.prod(shape))]
 
-    def trace(self, fn: Callable[[Params], Any]) -> Traced:
-        """A user's function of these parameters."""
+    def trace(self, fn: Callable[..., Any], arguments: int = 1) -> Traced:
+        """A user's function of these parameters. Several sets of them are passed as a tuple."""
         try:
+            if arguments > 1:
+                return Traced(lambda sets: fn(*sets), (self.abstract,) * arguments)
             return Traced(fn, self.abstract)
         except KeyError as error:
             self.check_names({error.args[0]: None})

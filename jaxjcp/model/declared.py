@@ -13,6 +13,7 @@ from numpyro.distributions.constraints import Constraint
 
 from jaxjcp.model.coordinates import Coordinates, Shape
 from jaxjcp.model.definition import Definition
+from jaxjcp.model.groups import Action, Group
 from jaxjcp.model.observations import SampleSpace, needed
 from jaxjcp.model.space import Member
 from jaxjcp.numerics.traced import Traced
@@ -53,6 +54,7 @@ class Declared(Definition):
     sampler: Traced | None
     log_cdf: Traced | None
     log_survival: Traced | None
+    group: Action | None
 
     def __init__(
         self,
@@ -62,6 +64,7 @@ class Declared(Definition):
         sampler: Callable[[Array, Array], Any] | None,
         log_cdf: Callable[[Array, Array], Any] | None,
         log_survival: Callable[[Array, Array], Any] | None,
+        group: Group | None,
     ) -> None:
         self.coordinates, self.sample_space = domain, observations
         theta, shape = domain.abstract["theta"], observations.event_shape
@@ -70,6 +73,11 @@ class Declared(Definition):
         self.sampler = _traced("sampler", sampler, (key, theta), shape)
         self.log_cdf = _traced("log_cdf", log_cdf, (theta, x))
         self.log_survival = _traced("log_survival", log_survival, (theta, x))
+        self.group = None if group is None else group.action(shape).traced(theta)
+
+    @property
+    def action(self) -> Action | None:
+        return self.group
 
     @property
     def domain(self) -> Coordinates:

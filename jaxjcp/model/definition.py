@@ -10,6 +10,7 @@ from numpyro.distributions import Distribution, constraints
 
 from jaxjcp.model.coordinates import Coordinates
 from jaxjcp.model.exponent import Exponent, Plain
+from jaxjcp.model.groups import Action
 from jaxjcp.model.observations import SampleSpace
 from jaxjcp.model.parameterization import Chart, MeanChart, NaturalChart
 from jaxjcp.model.shortcut import Shortcut
@@ -39,7 +40,7 @@ class Definition(NaturalSpace):
     is_rugged: ClassVar[bool] = False
     """Whether Jeffreys' factor may have several peaks, each a unit or more wide."""
     oblique: ClassVar[tuple[str, ...]] = ()
-    """Parameterizations without a shortcut whose entries are not each a function of some c·w."""
+    """Parameterizations whose entries are not each a function of some c·w."""
     angles: ClassVar[tuple[str, ...]] = ()
     """The parameters that are periodic."""
     no_top: ClassVar[str] = "the density is unbounded towards a boundary, or flat."
@@ -54,6 +55,11 @@ class Definition(NaturalSpace):
     def state_type(self) -> type[State]:
         """How priors hold their hyperparameters."""
         return RawSums
+
+    @property
+    def action(self) -> Action | None:
+        """That of a group which maps the family onto itself, if one is declared."""
+        return None
 
     @property
     def bulk(self) -> int:

@@ -14,17 +14,21 @@ from jax.tree_util import Partial
 from numpyro.distributions import Distribution, constraints
 from numpyro.distributions.constraints import Constraint
 
+from jaxjcp.errors import NumericalError
 from jaxjcp.model.checks import check_chart, check_log_partition
 from jaxjcp.model.coordinates import Params, Shape
 from jaxjcp.model.declared import Declared, read_domain
 from jaxjcp.model.definition import Definition
-from jaxjcp.model.inputs import broadcast_to, first_position, require, require_float64
+from jaxjcp.model.groups import Group
+from jaxjcp.model.inputs import as_floats, broadcast_to, first_position, require, require_float64
 from jaxjcp.model.observations import SampleSpace
 from jaxjcp.model.parameterization import Chart, DeclaredChart, Parameterization
 from jaxjcp.model.space import Member
+from jaxjcp.model.variance import is_quadratic
 from jaxjcp.numerics.batching import is_traced, map_elements
 from jaxjcp.numerics.derivatives import jacobian
-from jaxjcp.numerics.linalg import product
+from jaxjcp.numerics.linalg import inverse, product
+from jaxjcp.numerics.traced import Traced, release
 
 POINT_LANES = 1024
 """Elements vectorized together when each costs only a formula."""
@@ -46,6 +50,7 @@ class ExponentialFamily(eqx.Module):
         sampler: `(key, theta)` to one observation. Drawing data needs it.
         log_cdf: `(theta, x)` to log P(X <= x).
         log_survival: `(theta, x)` to log P(X > x). Either of these two gives the other.
+        group: a `Group` that maps the family onto itself. Haar measures need it.
     """
 
     space: Definition
@@ -63,6 +68,7 @@ class ExponentialFamily(eqx.Module):
         sampler: Callable[[Array, Array], Any] | None = None,
         log_cdf: Callable[[Array, Array], Any] | None = None,
         log_survival: Callable[[Array, Array], Any] | None = None,
+        group: Group | None = None,
     ) -> None:
         require_float64()
         coordinates = read_domain(domain, dimension)
@@ -70,7 +76,7 @@ class ExponentialFamily(eqx.Module):
             tuple(event_shape), coordinates.size, statistic, log_base_measure, support
         )
         self.space = Declared(
-            coordinates, observations, log_partition, sampler, log_cdf, log_survival
+            coordinates, observations, log_partition, sampler, log_cdf, log_survival, group
         )
         self.chart = self.space.charts()["natural"]
         check_log_partition(self.space)
@@ -141,6 +147,37 @@ class ExponentialFamily(eqx.Module):
         """One observation's information, Jᵀ ∇²φ(θ) J, where J is the Jacobian of θ."""
         return self.map_params(_fisher_information, params)
 
+    def cramer_rao_bound(
+        self, params: Any, n: Any = 1, of: Callable[[Params], Any] | None = None
+    ) -> Array:
+        """The least covariance of an unbiased estimate from n observations: G I⁻¹ Gᵀ / n.
+
+        G is the Jacobian of the free parameters, or of `of`. A scalar `of` gives a scalar.
+        """
+        n = as_floats(n, "n")
+        require("n", n, n > 0, "positive")
+        function = None if of is None else self.chart.coordinates.trace(of)
+        if function is not None and len(getattr(function.shapes, "shape", "--")) > 1:
+            raise ValueError(f"of must give a number or a vector, but gives {function.shapes}.")
+        bound = self.map_params(Partial(_cramer_rao_bound, function), params)
+        axes = 2 if function is None else 2 * function.shapes.ndim
+        if bound.ndim == axes and not is_traced(bound) and np.isnan(bound).any():
+            raise NumericalError(
+                "The information is too nearly singular to invert, or `of` has no derivative."
+            )
+        return bound / jnp.where(n > 0, n, jnp.nan).reshape(n.shape + (1,) * axes)
+
+    def variance_function(self, mean: Any) -> Array:
+        """V(m), the statistic's covariance where its mean is m. For one statistic, elementwise."""
+        by_mean, mean = self.reparameterize("mean"), as_floats(mean, "mean")
+        if self.dimension > 1:
+            return by_mean.map_params(_variance, {"mean": mean})
+        return by_mean.map_params(_variance, {"mean": mean[..., None]})[..., 0, 0]
+
+    def is_quadratic(self) -> bool:
+        """Whether V is a polynomial of degree two at most. A curved family has no V."""
+        return not self.is_curved and bool(is_quadratic(release(self.space)))
+
     def log_prob(self, params: Any, x: Any) -> Array:
         """log f(x | params), which is -inf outside the support."""
         return self.map_params(_log_prob, params, x, limits=True)
@@ -161,7 +198,9 @@ class ExponentialFamily(eqx.Module):
             x, shapes["x"] = self.observations.read(x)
         params, batch = self.chart.coordinates.read(params, **shapes)
         x = x if x is None else broadcast_to(x, batch + self.event_shape)
-        kernel = Partial(_within_range, self, Partial(fn), np.bool_(limits))
+        kernel = Partial(
+            _within_range, self, fn if isinstance(fn, Partial) else Partial(fn), np.bool_(limits)
+        )
         result, inside = map_elements(kernel, (params, x), batch, POINT_LANES)
         if not is_traced(inside) and not inside.all():
             position, index = first_position("params", ~inside)
@@ -172,6 +211,11 @@ class ExponentialFamily(eqx.Module):
     def member(self, flat: Array) -> Member:
         """The member at one point."""
         return self.chart.member(self.space, flat, self.chart.to_natural(self.space, flat))
+
+    def displaced(self, flat: Array, move: Array) -> tuple[Array, Member]:
+        """The parameters and the member, after the free parameters of one point have moved."""
+        moved = self.chart.coordinates.displace(flat, move)
+        return moved, self.member(moved)
 
     def contains(self, flat: Array, member: Member) -> Array:
         """Whether one point is strictly within range."""
@@ -186,7 +230,7 @@ class ExponentialFamily(eqx.Module):
         """The Jacobian of θ, or of a function of the member, in the free parameters."""
         coordinates = self.chart.coordinates
         return jacobian(
-            lambda move: of(self.member(coordinates.displace(flat, move))),
+            lambda move: of(self.displaced(flat, move)[1]),
             jnp.zeros(coordinates.dimension),
         )
 
@@ -204,7 +248,10 @@ def _within_range(
     chart, space = family.chart, family.space
     flat = chart.coordinates.flatten(params)
     member = family.member(flat)
-    inside = family.contains(flat, member) | limits & chart.admits(space, flat)
+    nudged = jnp.where(limits, chart.nudged(space, flat), flat)
+    inside = family.contains(flat, member) | (nudged != flat).any() & chart.coordinates.contains(
+        nudged
+    )
 
     def masked(y: Array) -> Array:
         return y if y.dtype == bool else jnp.where(inside, y, jnp.nan)
@@ -229,6 +276,31 @@ def _fisher_information(family: ExponentialFamily, flat: Array, member: Member, 
 
     slopes = family.slopes(flat, coordinates)
     return slopes.T @ (orthogonal[1][:, None] * slopes)
+
+
+def _cramer_rao_bound(
+    of: Traced | None, family: ExponentialFamily, flat: Array, member: Member, x: None
+) -> Array:
+    coordinates, information = (
+        family.chart.coordinates,
+        _fisher_information(family, flat, member, x),
+    )
+    inverted = inverse(information)
+    # The inverse loses as many digits as the parameters' variances are inflated.
+    inverted = jnp.where(
+        jnp.sum(jnp.diag(information) * jnp.diag(inverted)) < 1e7, inverted, jnp.nan
+    )
+    if of is None:
+        return inverted
+    zero = jnp.zeros(coordinates.dimension)
+    slopes = jacobian(
+        lambda move: of(coordinates.unflatten(coordinates.displace(flat, move))), zero
+    )
+    return slopes @ inverted @ slopes.T
+
+
+def _variance(family: ExponentialFamily, flat: Array, member: Member, x: None) -> Array:
+    return family.space.variance(member["natural"])
 
 
 def _log_prob(family: ExponentialFamily, flat: Array, member: Member, x: Array) -> Array:

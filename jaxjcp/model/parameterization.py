@@ -14,7 +14,7 @@ from numpyro.distributions.constraints import Constraint
 from jaxjcp.model.coordinates import Coordinates, Params, Shape, ordinary_point
 from jaxjcp.model.space import Member, NaturalSpace
 from jaxjcp.numerics.derivatives import jacobian
-from jaxjcp.numerics.linalg import times
+from jaxjcp.numerics.linalg import inverse, product, times
 from jaxjcp.numerics.newton import Local, ascend
 from jaxjcp.numerics.terms import EPS
 from jaxjcp.numerics.traced import Traced
@@ -83,9 +83,9 @@ class Chart(eqx.Module):
         """A member's parameters."""
         return self.from_natural(space, member["natural"])
 
-    def admits(self, space: NaturalSpace, flat: Array) -> Array:
-        """Whether parameters on the boundary, such as a probability of one, still give a law."""
-        return jnp.array(False)
+    def nudged(self, space: NaturalSpace, flat: Array) -> Array:
+        """The parameters, with limits that are still laws, such as `probs` = 1, moved inside."""
+        return flat
 
     @abc.abstractmethod
     def to_natural(self, space: NaturalSpace, flat: Array) -> Array:
@@ -153,6 +153,18 @@ class DeclaredChart(Chart):
     def locate(self, space: NaturalSpace, theta: Array) -> tuple[Array, Array]:
         if self.backward is not None:
             return super().locate(space, theta)
+        u, reached = jax.lax.stop_gradient(self)._searched(*jax.lax.stop_gradient((space, theta)))
+        # Steps taken outside the search's loop carry the derivatives, in reverse mode too.
+        slopes = jax.lax.stop_gradient(jacobian(lambda u: self.at(space, u)[1], u))
+        sizes = jnp.abs(slopes).max(axis=1) + 1e-300
+        scaled = slopes / sizes[:, None]
+        undo = jnp.nan_to_num(product(inverse(product(scaled.T, scaled)), scaled.T) / sizes)
+        for _ in range(3):
+            gap = theta - self.at(space, u)[1]
+            u += times(undo, gap - jax.lax.stop_gradient(gap))
+        return u, reached
+
+    def _searched(self, space: NaturalSpace, theta: Array) -> tuple[Array, Array]:
         target = space.domain.unconstrain(theta)
         # Misfits are relative, so that entries of any size count alike.
         unit = jax.lax.stop_gradient(jnp.clip(jnp.abs(target), 1e-30, 1.0))

@@ -58,6 +58,11 @@ class State(eqx.Module):
         """Whether this is known to be the sum of identical observations, and nothing else."""
 
     @property
+    def batch_shape(self) -> tuple[int, ...]:
+        """The shape of the batch."""
+        return self.beta.shape
+
+    @property
     def is_valid(self) -> Array:
         """Whether the hyperparameters are finite."""
         return jnp.isfinite(self.alpha).all(axis=-1) & jnp.isfinite(self.beta)

@@ -53,9 +53,9 @@ class Histogram(NamedTuple):
         error += 2 * probability * tally.rounding.sum() / total
         return jnp.where(upper, -self.edges[::-1], self.edges), probability, error
 
-    def cdf(self, x: Array) -> tuple[Array, Array]:
-        """P(X <= x)."""
-        edges, probability, error = self._tails(jnp.array(False))
+    def cdf(self, x: Array, upper: Array) -> tuple[Array, Array]:
+        """P(X <= x), or P(X > x) if `upper`."""
+        (edges, probability, error), x = self._tails(upper), jnp.where(upper, -x, x)
         return jnp.interp(x, edges, probability), jnp.interp(x, edges, error) + _COARSENESS
 
     def quantile(self, wanted: Array, upper: Array) -> tuple[Array, Array]:

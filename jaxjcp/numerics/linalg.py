@@ -102,6 +102,19 @@ def half_log_det(matrix: Matrix) -> tuple[Array, Array]:
     )
 
 
+def log_volume(matrix: Array) -> tuple[Array, Array]:
+    """The log of the volume that a matrix's columns span, and how much it magnifies errors."""
+    square = matrix.shape[0] == matrix.shape[1]
+    # In the entries' own units, the determinant or its derivatives may overflow.
+    sizes = jnp.abs(matrix).max(axis=int(square), keepdims=True)
+    units = jax.lax.stop_gradient(sizes)
+    scaled = matrix / units
+    value, magnification = (
+        log_abs_det(scaled) if square else half_log_det(product(scaled.T, scaled))
+    )
+    return value + log(units).sum(), magnification
+
+
 def log_abs_det(matrix: Array) -> tuple[Array, Array]:
     """log |det| of a square matrix, and how much it magnifies errors."""
     size = len(matrix)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxjcp.numerics.control import select
-from jaxjcp.numerics.linalg import inverse, times
+from jaxjcp.numerics.linalg import cholesky, inverse, times
 
 _MOST_STEPS = 1000
 
@@ -32,6 +32,14 @@ class Ascent(NamedTuple):
     step: Array
     decrement: Array
     converged: Array
+
+
+def climbing_curvature(curvature: Array, gradient: Array, x: Array) -> Array:
+    """A positive definite stand-in whose step is a few units at most, and exact near a top."""
+    curvature = jnp.where(
+        jnp.isfinite(cholesky(curvature)).all(), curvature, jnp.diag(jnp.abs(jnp.diag(curvature)))
+    )
+    return curvature + jnp.diag(jnp.abs(gradient) / (4 + jnp.abs(x)) + 1e-100)
 
 
 def ascend(fn: Callable[[Array], Local], start: Array) -> Ascent:

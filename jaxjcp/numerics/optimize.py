@@ -31,8 +31,8 @@ def fixed_starts(dimension: int) -> np.ndarray:
     return np.concatenate([half, -half])
 
 
-def climb(objective: Objective, frame: Frame) -> Array:
-    """The best stationary point that L-BFGS finds from several fixed starts around a frame."""
+def climb(objective: Objective, frame: Frame, others: Array | None = None) -> Array:
+    """The best stationary point that L-BFGS finds from fixed starts around a frame, and others."""
     import optax  # noqa: PLC0415 - most programs never need it, and it slows their start
 
     def loss(z: Array) -> Array:
@@ -65,7 +65,10 @@ def climb(objective: Objective, frame: Frame) -> Array:
         )
         return z, value, jnp.max(jnp.abs(gradient) * (1 + jnp.abs(z)))
 
-    ends, losses, slopes = jax.lax.map(descend, fixed_starts(len(frame.centre)))
+    starts = jnp.asarray(fixed_starts(len(frame.centre)))
+    if others is not None:
+        starts = jnp.vstack([starts, jnp.linalg.solve(frame.root, (others - frame.centre).T).T])
+    ends, losses, slopes = jax.lax.map(descend, starts)
     # A start that slid towards a pole has the lowest loss, but has found nothing.
     stationary = slopes < 1e-2 * jnp.sqrt(1 + jnp.abs(losses))
     ranked = jnp.where(stationary | ~stationary.any(), losses, jnp.inf)

@@ -17,6 +17,7 @@ _CAPACITY = 40
 _POINTS = chebyshev.chebpts1(NODES)
 _TO_SERIES = np.linalg.inv(chebyshev.chebvander(_POINTS, NODES - 1))
 _TO_INTEGRAL = chebyshev.chebint(_TO_SERIES, lbnd=-1)
+_TO_SLOPE = np.vstack([chebyshev.chebder(np.eye(NODES + 1)), np.zeros(NODES + 1)])
 _WEIGHTS = _TO_INTEGRAL.sum(axis=0)
 
 
@@ -57,7 +58,7 @@ class Panels(NamedTuple):
         return lower + (upper - lower) * share, (upper - lower) * self.width / 2
 
     def absorb(
-        self, terms: Terms, widths: Array, placement: Placement, tolerance: Tolerance, live: Array
+        self, terms: Terms, widths: Array, placement: Placement, tolerance: Tolerance, _: Array
     ) -> "Panels":
         """Keep the panel at `nodes()`, or halve it."""
         weights = jnp.exp(terms.log[0] - placement.log_total[0]) * widths
@@ -123,17 +124,29 @@ class Table(NamedTuple):
         overall = errors.sum() + left + right
         return (within + jnp.where(upper, right, left) + probability * overall) / self._masses.sum()
 
-    def cdf(self, x: Array) -> tuple[Array, Array]:
-        """P(X <= x)."""
+    def _place(self, x: Array) -> tuple[Array, Array, Array]:
+        """The panel that holds x, the place in it, and how fast x moves with that."""
         lower, upper = self.placement.limits
         t = jnp.clip(jnp.arcsinh((x - self.placement.centre) / self.placement.scale), lower, upper)
         passed = jnp.sum(self.panels.ends < (t - lower) / (upper - lower))
         panel = jnp.minimum(passed, self.panels.laid - 1)
         middle, half = self._span(panel)
-        before = jnp.where(jnp.arange(_CAPACITY) < panel, self._masses, 0.0).sum()
-        mass = before + _chebyshev(self.panels.series[panel], (t - middle) / half)
+        return panel, (t - middle) / half, half * self.placement.position(t)[1]
+
+    def cdf(self, x: Array, upper: Array) -> tuple[Array, Array]:
+        """P(X <= x), or P(X > x) if `upper`."""
+        (panel, y, _), index = self._place(x), jnp.arange(_CAPACITY)
+        whole = jnp.where(jnp.where(upper, index >= panel, index < panel), self._masses, 0.0).sum()
+        mass = whole + jnp.where(upper, -1, 1) * _chebyshev(self.panels.series[panel], y)
         probability = jnp.clip(mass / self._masses.sum(), 0.0, 1.0)
-        return probability, self._error(panel, probability, jnp.array(False))
+        return probability, self._error(panel, probability, upper)
+
+    def log_density(self, x: Array) -> tuple[Array, Array]:
+        """The log of the unnormalized density within the window, and its error."""
+        panel, y, stretch = self._place(x)
+        slope = _chebyshev(times(_TO_SLOPE, self.panels.series[panel]), y)
+        error = jax.lax.stop_gradient(10 * self.panels.errors[panel] / slope)
+        return self.placement.log_total[0] + jnp.log(slope / stretch), error
 
     def quantile(self, probability: Array, upper: Array) -> tuple[Array, Array]:
         """The x with this probability below it, or above it if `upper`."""

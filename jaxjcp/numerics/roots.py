@@ -32,8 +32,8 @@ def solve_increasing(
     start: ArrayLike,
     scale: ArrayLike,
     *,
-    lower: float = -jnp.inf,
-    upper: float = jnp.inf,
+    lower: ArrayLike = -jnp.inf,
+    upper: ArrayLike = jnp.inf,
 ) -> Root:
     """Newton's method inside a bracket, for `fn` giving a value, its slope and its error.
 

@@ -46,6 +46,12 @@ class Frame(NamedTuple):
         root = change @ self.root
         return Frame(change @ self.centre, cholesky(root @ root.T))
 
+    def given(self, first: Array) -> "Frame":
+        """The frame of the other coordinates. The prediction is not followed far out."""
+        deviation = jnp.clip((first - self.centre[0]) / self.root[0, 0], -30, 30)
+        centre = self.centre[1:] + self.root[1:, 0] * deviation
+        return jax.lax.stop_gradient(Frame(centre, self.root[1:, 1:]))
+
     def line(self, outer: list[Array]) -> tuple[Array, Array]:
         """The next coordinate's centre and scale. The prediction is not followed far out."""
         deviations: list[Array] = []

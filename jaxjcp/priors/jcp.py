@@ -10,6 +10,9 @@ from jaxjcp.model import measures
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.inputs import as_floats, broadcast_shapes, require
 from jaxjcp.model.space import Member
+from jaxjcp.model.variance import jeffreys_shift
+from jaxjcp.numerics.batching import is_traced
+from jaxjcp.numerics.traced import release
 from jaxjcp.priors.conjugate import ConjugatePrior
 
 
@@ -46,6 +49,32 @@ class JCP(ConjugatePrior):
         one = family.map_params(_typical_observation, params)
         broadcast_shapes(params=one.beta.shape, strength=strength.shape)
         return cls.jeffreys(family)._with(one.scaled(jnp.where(strength >= 0, strength, jnp.nan)))
+
+    @classmethod
+    def from_standard(cls, family: ExponentialFamily, alpha: Any, beta: Any) -> Self:
+        """The JCP equal to the standard prior exp(α·θ - βφ(θ)) dθ. See `to_standard`."""
+        standard, (alpha_shift, beta_shift) = cls(family, alpha, beta), _jeffreys_shift(family)
+        return cls(family, standard.alpha - alpha_shift, standard.beta - beta_shift)
+
+    def to_standard(self) -> ConjugatePrior:
+        """The same distribution as a standard conjugate prior, on `natural_lebesgue`.
+
+        That needs a variance function v₀ + v₁m + v₂m², and gives α + v₁/2 and β - v₂.
+        """
+        alpha_shift, beta_shift = _jeffreys_shift(self.family)
+        alpha, beta = self.alpha + alpha_shift, self.beta + beta_shift
+        return ConjugatePrior(self.family, alpha, beta, measures.natural_lebesgue)
+
+
+def _jeffreys_shift(family: ExponentialFamily) -> tuple[Array, Array]:
+    if family.dimension == 1:
+        alpha, beta, spoilt = jeffreys_shift(release(family.space))
+        if is_traced(spoilt) or spoilt == 0:
+            return alpha + spoilt, beta
+    raise ValueError(
+        f"JCPs and standard priors convert only where one statistic has a quadratic variance "
+        f"function, and that is not so for {family!r}."
+    )
 
 
 def _typical_observation(family: ExponentialFamily, flat: Array, member: Member, x: None) -> Any:

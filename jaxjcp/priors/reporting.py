@@ -11,7 +11,7 @@ from jaxjcp.errors import ImproperError, NumericalError, Status
 from jaxjcp.inference.problem import Answer
 from jaxjcp.inference.questions import Batch
 from jaxjcp.model.definition import Definition
-from jaxjcp.numerics.batching import is_traced
+from jaxjcp.numerics.batching import array_module, is_traced
 
 LABELS = np.array([status.label for status in Status])
 
@@ -34,9 +34,10 @@ def _flat(tree: Any) -> np.ndarray:
 
 def _improper(batch: Batch, question: str) -> ImproperError:
     state, propriety = batch.state, batch.problem.family.space.propriety
+    propriety = propriety if batch.problem.is_jcp else None
     alpha, beta = np.asarray(state.alpha), float(state.beta)
     if beta == 0 and not alpha.any():
-        cause = "It is Jeffreys' prior, which has seen no data."
+        cause = "It is its measure alone, such as Jeffreys' prior, and has seen no data."
     elif state.is_tied:
         cause = "Its data are a single observation or all equal (tied), so they show no spread."
     else:
@@ -48,18 +49,28 @@ def _improper(batch: Batch, question: str) -> ImproperError:
     )
 
 
+def _no_answer(batch: Batch, question: str) -> str:
+    if question == "JMAP":
+        return batch.problem.family.space.no_top if batch.problem.is_jcp else Definition.no_top
+    if question == "MAP":
+        return f"{Definition.no_top} Use jmap, which no parameterization affects."
+    if question == "Bayes estimate":
+        return "the expected loss is infinite. Use a loss that grows more slowly, or the JMAP."
+    remedy = (
+        "an equal-tailed interval"
+        if question.startswith("J")
+        else "the JHPD or an equal-tailed interval"
+    )
+    return f"the set is in pieces, or the density is flat or unbounded. Use {remedy}."
+
+
 def _failure(batch: Batch, status: Status, error: float, question: str) -> Exception:
     if status == Status.INVALID:
         return ValueError(f"There is no {question}: the hyperparameters or the arguments are NaN.")
     if status == Status.IMPROPER:
         return _improper(batch, question)
     if status == Status.NO_MODE:
-        if question == "JMAP":
-            return NumericalError(f"There is no JMAP: {batch.problem.family.space.no_top}")
-        return NumericalError(
-            f"There is no {question}: {Definition.no_top} Use jmap, which no parameterization "
-            "affects."
-        )
+        return NumericalError(f"There is no {question}: {_no_answer(batch, question)}")
     if status == Status.UNDECIDED:
         return NumericalError(
             f"The {question} is undecided: as far as float64 reaches, the tails do not tell if "
@@ -67,12 +78,32 @@ def _failure(batch: Batch, status: Status, error: float, question: str) -> Excep
             "lose its digits or its convexity there. Add data, use a built-in family or a stabler "
             "formula, or start from a proper prior such as JCP.centered."
         )
+    if question == "Bayes estimate":
+        return NumericalError(
+            "The Bayes estimate did not reach its tolerance. A loss of your own must be smooth, "
+            "and have its least expectation inside the parameter space; for one with a kink, use "
+            "losses.absolute or quantile. Otherwise pass a larger rtol."
+        )
     rtol = "its default tolerance" if batch.rtol is None else f"rtol={float(batch.rtol):.1e}"
     return NumericalError(
         f"The {question} did not reach {rtol}: its error estimate is "
         f"{error:.1e}. Pass a larger rtol, centre and rescale the data, or use a built-in family "
         "or a stabler formula for the log-partition."
     )
+
+
+def gather(batch: Batch, answers: dict[int, Answer]) -> Answer:
+    """Entries' answers, stacked into parameters."""
+    coordinates, gathered = batch.problem.family.chart.coordinates, {}
+    xp = array_module(answers)
+    for name, shape in zip(coordinates.names, coordinates.shapes, strict=True):
+        if entries := [answers[e] for e, _ in coordinates.entries(name) if e in answers]:
+            stacked = (
+                xp.stack(xp.broadcast_arrays(*parts), axis=-1)
+                for parts in zip(*entries, strict=True)
+            )
+            gathered[name] = [x.reshape(x.shape[:-1] + shape) for x in stacked]
+    return Answer(*({name: x[i] for name, x in gathered.items()} for i in range(3)))
 
 
 def deliver(batch: Batch, answer: Answer, question: str, *, is_mode: bool = False) -> Any:

@@ -44,6 +44,12 @@ def state_of(
     return _from_hyperparameters(family.space.state_type, alpha, beta, shape)
 
 
+def broadcast(state: State, shape: Shape) -> State:
+    """The state with a larger batch shape."""
+    axes = len(state.batch_shape)
+    return jax.tree.map(lambda x: jnp.broadcast_to(x, shape + x.shape[axes:]), state)
+
+
 @jax.jit
 def _merge(first: State, second: State) -> State:
     return first.merge(second)

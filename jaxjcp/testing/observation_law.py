@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpyro.distributions import Distribution
+from numpyro.distributions import Distribution, biject_to, constraints
 
 from jaxjcp.model.coordinates import Params
 from jaxjcp.model.declared import Declared
@@ -92,6 +92,8 @@ def _check_at(family: ExponentialFamily, params: Params) -> Iterator[str]:
         return
 
     space = family.space
+    if space.action is not None:
+        yield from _check_group(family, theta, law)
     if not isinstance(space, Declared) or space.sampler is not None:
         draws = jnp.asarray(law.sample(jax.random.key(1), (DRAWS,)), float)
         log, factors = jax.jit(jax.vmap(terms))(draws)
@@ -105,6 +107,34 @@ def _check_at(family: ExponentialFamily, params: Params) -> Iterator[str]:
         for name in ("log_cdf", "log_survival"):
             if getattr(space, name) is not None:
                 yield from _check_tail(law, name)
+
+
+def _check_group(family: ExponentialFamily, theta: Array, law: Distribution) -> Iterator[str]:
+    """Moved data must have, at the moved θ, the density that a change of variables gives them."""
+    action, observations = family.space.action, family.observations
+    assert action is not None
+    random = np.random.default_rng(0)
+    support = constraints.real if law.support == constraints.circular else law.support
+    transform = biject_to(support)
+    x = transform(random.uniform(-1.5, 1.5, (8, *transform.inverse_shape(law.event_shape))))
+
+    def log_density(theta: Array, x: Array) -> Array:
+        value = observations.statistic(x) @ theta - family.log_partition(theta)
+        return jnp.where(
+            observations.in_support(x), value + observations.log_base_measure(x), -jnp.inf
+        )
+
+    def both(x: Array, g: Array) -> tuple[Array, Array]:
+        stretch = jax.jacfwd(lambda x: action.on_data((x, g)))(x).reshape(x.size, x.size)
+        moved = log_density(action.on_natural((theta, g)), action.on_data((x, g)))
+        return moved + jnp.linalg.slogdet(stretch)[1], log_density(theta, x)
+
+    found, wanted = jax.jit(jax.vmap(both))(x, random.uniform(-1, 1, (8, action.dimension)))
+    if differ(found, wanted, 1e-8 * (1 + np.abs(wanted))):
+        yield (
+            f"the family is not invariant under its {action.kind} `group`: moved data do not "
+            "follow the moved theta. `on_natural` must give the theta of the moved observation."
+        )
 
 
 def _check_tail(law: Distribution, name: str) -> Iterator[str]:

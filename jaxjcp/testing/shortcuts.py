@@ -12,8 +12,6 @@ from jax import Array
 from numpyro.distributions import constraints
 from scipy import special
 
-from jaxjcp.inference.problem import Problem
-from jaxjcp.inference.questions import Batch
 from jaxjcp.model.coordinates import Params
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.parameterization import Parameterization
@@ -75,7 +73,7 @@ def _answers(prior: JCP, sampled: bool) -> tuple[dict[str, np.ndarray], Callable
     levels, weights = special.ndtr(_SCORES), np.exp(-(_SCORES**2) / 2)
     if sampled:
         levels, weights = np.linspace(1, 511, 256) / 512, np.ones(256)
-    family, batch = prior.family, Batch(Problem(prior.family, prior.measure), prior.state, None)
+    family, batch = prior.family, prior._batch()
     quantiles, moments = _flat(family, prior.quantile(levels)), batch.moments("std")
     centre, width = quantiles[128, 0], 2 * (quantiles[158, 0] - quantiles[98, 0])
     steps = special.erf((quantiles - centre) / width)
@@ -121,10 +119,7 @@ def check_shortcuts(families: list[ExponentialFamily], points: Params) -> list[s
     prior, charts = JCP.centered(first, params, _STRENGTHS), space.charts()
     member = space.member(first.to_natural(params))
     families = [family for family in families if family.chart.name is not None]
-    found = [
-        _answers(eqx.tree_at(lambda prior: prior.family, prior, family), size > MOST_DIMENSIONS)
-        for family in families
-    ]
+    found = [_answers(prior._in(family), size > MOST_DIMENSIONS) for family in families]
     chart = charts["default" if charts["default"].coordinates.is_box else "natural"]
     base = eqx.tree_at(lambda family: family.chart, first, chart)
 
@@ -133,7 +128,7 @@ def check_shortcuts(families: list[ExponentialFamily], points: Params) -> list[s
         return {k: jnp.stack([flat, found[k][1](flat)]) for k, flat in enumerate(flats)}
 
     twin = JCP(_twin(base, member), prior.alpha, prior.beta)
-    batch = Batch(Problem(twin.family, twin.measure), twin.state, None)
+    batch = twin._batch()
     generic = batch.moments("std", twin.family.chart.coordinates.trace(quantities))
     failures = []
     for k, family in enumerate(families):

@@ -23,6 +23,7 @@ from jaxjcp.families.kinds.rate import GammaStatistic
 from jaxjcp.model.coordinates import Params
 from jaxjcp.model.definition import Top
 from jaxjcp.model.exponent import Plain
+from jaxjcp.model.groups import Action, Group
 from jaxjcp.model.parameterization import Chart
 from jaxjcp.model.shortcut import Line
 from jaxjcp.model.space import Member
@@ -78,6 +79,10 @@ class _BothUnknown(BuiltIn):
     @property
     def state_type(self) -> type[State]:
         return CentredSums
+
+    @property
+    def action(self) -> Action:
+        return Group("scale", lambda theta, a: theta * jnp.array([1 / a, a])).action(())
 
     def statistic(self, x: Array) -> Array:
         return jnp.array([x, 1 / x])

@@ -175,14 +175,14 @@ class NamedChart(Chart):
     def from_natural(self, space: NaturalSpace, theta: Array) -> Array:
         return self.read(space, space.member(theta))
 
-    def admits(self, space: NaturalSpace, flat: Array) -> Array:
+    def nudged(self, space: NaturalSpace, flat: Array) -> Array:
         assert isinstance(space, BuiltIn)
         params = self.coordinates.unflatten(flat)
         for name in self.coordinates.names:
             for limit in space.limits.get(name, ()):
-                inside = np.clip(np.nextafter(limit, 0.5), 1e-300, 1e300)
+                inside = {0.0: 1e-100, 1.0: 1 - 2.0**-53, math.inf: 1e100, -math.inf: -1e100}[limit]
                 params[name] = jnp.where(params[name] == limit, inside, params[name])
-        return self.coordinates.contains(self.coordinates.flatten(params))
+        return self.coordinates.flatten(params)
 
 
 class Catalogued(ExponentialFamily):

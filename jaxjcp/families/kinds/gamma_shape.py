@@ -20,6 +20,7 @@ from jaxjcp.families.kinds.rate import GammaStatistic
 from jaxjcp.families.kinds.ridge import OnePositive, Ridge
 from jaxjcp.model.coordinates import Params
 from jaxjcp.model.definition import Top
+from jaxjcp.model.groups import Action, Group
 from jaxjcp.model.parameterization import Chart
 from jaxjcp.model.shortcut import Line
 from jaxjcp.model.space import Member
@@ -58,13 +59,18 @@ def _distribution(self: BuiltIn, member: Member) -> Distribution:
 class _BothUnknown(BuiltIn):
     natural_range = (POSITIVE, NEGATIVE)
     parameterizations: ClassVar = {"default": {"concentration": POSITIVE, "rate": POSITIVE}}
-    support = POSITIVES
+    support, oblique = POSITIVES, ("mean",)
     propriety = "beta > 1/2, alpha[1] > 0 and alpha[0] < beta × log(alpha[1] / beta)"
     distribution = _distribution
 
     @property
     def state_type(self) -> type[GammaSums]:
         return self.variant.sums
+
+    @property
+    def action(self) -> Action:
+        level = self.state_type.level
+        return Group("scale", lambda theta, a: theta / jnp.array([1, level(a)])).action(())
 
     def statistic(self, x: Array) -> Array:
         z = self.state_type.level(x)
@@ -117,6 +123,10 @@ class _KnownConcentration(GammaStatistic):
     @property
     def shape(self) -> Array:
         return self.known["concentration"]
+
+    @property
+    def action(self) -> Action:
+        return Group("scale", lambda theta, a: theta / self.statistic(a)).action(())
 
     def statistic(self, x: Array) -> Array:
         return self.variant.sums.level(x)

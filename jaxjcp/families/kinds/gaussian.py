@@ -13,6 +13,7 @@ from jaxjcp.families.kinds.sums import Pair, Referenced, weighted_mean
 from jaxjcp.model.coordinates import Params
 from jaxjcp.model.definition import Top
 from jaxjcp.model.exponent import Centred, Plain
+from jaxjcp.model.groups import Action, Group
 from jaxjcp.model.laws import AsinhStudent, LogGamma, Power, Student
 from jaxjcp.model.observations import Support
 from jaxjcp.model.parameterization import Chart
@@ -46,6 +47,11 @@ class NormalSums(Referenced):
     def difference(x: Array, reference: Array) -> Array:
         """y - y₀."""
         return x - reference
+
+    @classmethod
+    def moved(cls, x: Array, a: Array | float, b: Array) -> Array:
+        """The observation whose y is a y + b."""
+        return cls.observation(a * cls.level(x) + b)
 
     @classmethod
     def deviations(cls, x: Array, reference: Array) -> Pair:
@@ -113,6 +119,13 @@ class Gaussian(BuiltIn):
 
     def distribution(self, member: Member) -> Distribution:
         return self.law(self.variant.law, member, "loc", "scale")
+
+    @property
+    def action(self) -> Action:
+        def on_natural(theta: Array, a: Array, b: Array) -> Array:
+            return jnp.array([a * theta[0] - 2 * b * theta[1], theta[1]]) / (a * a)
+
+        return Group("affine", on_natural, self.state_type.moved).action(())
 
     def statistic(self, x: Array) -> Array:
         y = self.state_type.level(x)

@@ -21,6 +21,7 @@ from jaxjcp.model import laws
 from jaxjcp.model.coordinates import Params
 from jaxjcp.model.definition import Top
 from jaxjcp.model.exponent import Centred, Plain
+from jaxjcp.model.groups import Action, Group
 from jaxjcp.model.observations import Support
 from jaxjcp.model.parameterization import Chart
 from jaxjcp.model.shortcut import ClosedForm
@@ -62,6 +63,11 @@ class KnownLocation(GammaStatistic):
     def distribution(self, member: Member) -> Distribution:
         return self.law(self.variant.law, member, "loc", "scale")
 
+    @property
+    def action(self) -> Action:
+        loc = self.known["loc"]
+        return self.scale_action(2, lambda x, a: self.variant.sums.moved(x, a, loc * (1 - a)))
+
     def statistic(self, x: Array) -> Array:
         deviation = self.variant.sums.level(x) - self.known["loc"]
         return unless_underflowed(deviation**2, deviation)
@@ -85,6 +91,13 @@ class KnownScale(BuiltIn):
 
     def distribution(self, member: Member) -> Distribution:
         return self.law(self.variant.law, member, "loc", "scale")
+
+    @property
+    def action(self) -> Action:
+        variance, moved = self.known["scale"] ** 2, self.variant.sums.moved
+        return Group(
+            "translation", lambda theta, b: theta + b / variance, lambda x, b: moved(x, 1, b)
+        ).action(())
 
     def statistic(self, x: Array) -> Array:
         return self.variant.sums.level(x)

@@ -1,6 +1,7 @@
 """Families whose JCP is a gamma law for a rate r."""
 
 import abc
+from collections.abc import Callable
 from typing import ClassVar
 
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from jaxjcp.families.kinds.built_in import NEGATIVE, BuiltIn, status_of
 from jaxjcp.model.coordinates import Params
 from jaxjcp.model.definition import Top
 from jaxjcp.model.exponent import Centred, Plain
+from jaxjcp.model.groups import Action, Group
 from jaxjcp.model.laws import Law, LogGamma, Power
 from jaxjcp.model.parameterization import Chart
 from jaxjcp.model.shortcut import ClosedForm
@@ -108,6 +110,12 @@ class GammaStatistic(GammaPosterior):
     @property
     def log_constant(self) -> Array:
         return jnp.log(self.shape) / 2
+
+    def scale_action(
+        self, power: float | Array, on_data: Callable[..., Array] | None = None
+    ) -> Action:
+        """That of a scale a which multiplies the statistic by a^power."""
+        return Group("scale", lambda theta, a: theta / a**power, on_data).action(())
 
     def log_partition(self, theta: Array) -> Array:
         return -self.shape * jnp.log(-theta[0])

@@ -30,6 +30,7 @@ from jaxjcp.families.von_mises.posterior import (
 from jaxjcp.families.von_mises.state import AngleSums, turn, versine
 from jaxjcp.model.coordinates import Params
 from jaxjcp.model.definition import Top
+from jaxjcp.model.groups import Action, Group, rotated
 from jaxjcp.model.laws import Affine, Angle
 from jaxjcp.model.parameterization import Chart
 from jaxjcp.model.shortcut import ClosedForm, Line
@@ -51,6 +52,10 @@ class _OnThePlane(BuiltIn):
     @property
     def state_type(self) -> type[State]:
         return AngleSums
+
+    @property
+    def action(self) -> Action:
+        return Group("rotation", rotated).action(())
 
     def statistic(self, x: Array) -> Array:
         return jnp.array([jnp.cos(x), jnp.sin(x)])

@@ -1,0 +1,168 @@
+"""The height above which a distribution of two or more parameters has a given mass."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import ndtri
+
+from jaxjcp.errors import Status
+from jaxjcp.inference.problem import Answer, Estimate, Problem, code, judged, retry
+from jaxjcp.inference.start import Start
+from jaxjcp.inference.target import Target
+from jaxjcp.model.state import State
+from jaxjcp.numerics.control import select
+from jaxjcp.numerics.hills import Height, summit
+from jaxjcp.numerics.histogram import EDGES, Histogram, count_in_bins
+from jaxjcp.numerics.importance import Sample, Tally, sample
+from jaxjcp.numerics.optimize import read_rays
+from jaxjcp.numerics.rule import MOST_DIMENSIONS, Frame, integrate
+from jaxjcp.numerics.superlevel import Piece, mass_above
+from jaxjcp.numerics.terms import Point
+
+
+class ThresholdKernel(eqx.Module):
+    """The height of one region, in the terms of `Target.height`. Its error is that of the mass."""
+
+    problem: Problem
+    rtol: Array
+    invariant: bool = eqx.field(static=True)
+
+    def __call__(self, element: tuple[State, Start, Answer, Array]) -> Answer:
+        state, start, normalizer, prob = element
+        target = self.problem.target(state)
+
+        def height(u: Array) -> Estimate:
+            return target.height(u, self.invariant)
+
+        def density(u: Array) -> Estimate:
+            value, rounding = target.log_density(u)
+            return value - normalizer.value, rounding
+
+        top = summit(height, start.frame)
+        peak = jax.lax.stop_gradient(height(top)[0])
+        # A climb towards a pole ends far out, with the density still rising from where it began.
+        rays = read_rays(height, start.frame.centre)
+        shapeless = (
+            rays.unbounded & (jnp.abs(top - start.frame.centre).max() > 100) | rays.level.all()
+        )
+        status = jnp.maximum(normalizer.status, code(jnp.isnan(prob), Status.INVALID))
+        status = jnp.where(status == 0, code(shapeless, Status.NO_MODE), status)
+        prob = jnp.where(status == 0, prob, jnp.nan)
+        if self.problem.dimension > MOST_DIMENSIONS:
+            level, error = self._sampled(target, start, height, peak, prob)
+        else:
+            level, error = self._integrated(target, start.frame, height, density, peak, prob)
+        return judged(level, error + normalizer.error, self.rtol, status)
+
+    def _integrated(
+        self,
+        target: Target,
+        frame: Frame,
+        height: Height,
+        density: Height,
+        peak: Array,
+        prob: Array,
+    ) -> Estimate:
+        """A line may leave the region in one order and not in another, so each is tried in turn."""
+        size = self.problem.dimension
+        # Wilson and Hilferty's chi-squared quantile.
+        cube = 1 - 2 / (9 * size) + ndtri(prob) * (2 / (9 * size)) ** 0.5
+        guess = jax.lax.stop_gradient(jnp.log(size / 2 * jnp.maximum(cube, 0.1) ** 3))
+
+        def attempt(number: Array, best: Estimate) -> tuple[Estimate, Array]:
+            change = jnp.roll(jnp.eye(size), -number, axis=0)
+            turned, panels = frame.in_basis(change), 1 + (number >= size) * (7 - 2 * size)
+
+            def turn(fn: Height) -> Height:
+                return lambda v: fn(jnp.roll(v, number))
+
+            def cut(log_depth: Array) -> tuple[Array, Piece]:
+                piece = mass_above(
+                    turn(height), turn(density), turned, peak - jnp.exp(log_depth), panels
+                )
+                return piece.mass, piece
+
+            def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+                """Newton's method on log(-log(1 - mass)), which is straight for a normal pair."""
+                log_depth, _, _, _, steps = state
+                mass, slope, piece = jax.jvp(cut, (log_depth,), (jnp.ones(()),), has_aux=True)
+                rest = -jnp.log1p(-mass)
+                move = jnp.log(-jnp.log1p(-prob) / rest) * rest * (1 - mass) / slope
+                move = jnp.where(mass >= 1, -1.0, jnp.clip(move, -1.0, 1.0))
+                return log_depth + move, move, slope, piece, steps + 1
+
+            empty = Piece(prob, prob * 0, frame.centre, frame.centre)
+            log_depth, move, slope, piece, _ = jax.lax.while_loop(
+                lambda s: (
+                    (jnp.abs(s[1] * s[2]) > s[3].error) & (jnp.abs(s[1]) > 1e-6) & (s[4] < 20)
+                ),
+                step,
+                (guess, 1 + 0 * guess, jnp.ones(()), empty, 0),
+            )
+            error = piece.error + 10 * slope * move**2
+            if not (self.invariant and self.problem.is_concave):
+                stray, doubt = self._stray(
+                    turn(height), turn(density), turned, peak - jnp.exp(log_depth), piece, target
+                )
+                log_depth, error = log_depth - stray / slope, error + doubt + 30 * stray**2 / slope
+            found = peak - jnp.exp(log_depth), jnp.where(jnp.isnan(error), jnp.inf, error)
+            best = select(found[1] < best[1], found, best)
+            return best, ~(best[1] < self.rtol / 2) & ~jnp.isnan(prob)
+
+        return retry(attempt, (jnp.float64(jnp.nan), jnp.float64(jnp.inf)), size + 2)
+
+    def _stray(
+        self,
+        height: Height,
+        density: Height,
+        frame: Frame,
+        level: Array,
+        piece: Piece,
+        target: Target,
+    ) -> Estimate:
+        """The mass above the level but apart from the main piece, as beside a pole."""
+        margin = jnp.nan_to_num(piece.greatest - piece.least, posinf=0.0) / 20
+        low, high = jax.lax.stop_gradient((piece.least - margin, piece.greatest + margin))
+
+        def integrand(*v: Array) -> Point:
+            u = jnp.stack(v)
+            apart = jnp.any((u < low) | (u > high)) & (height(u)[0] >= level)
+            log, rounding = density(u)
+            # The added one makes the tolerance a share of the whole mass.
+            return Point([log], [jnp.ones(()), 1.0 + apart], rounding)
+
+        terms = integrate(
+            integrand, frame, jnp.zeros(2), self.rtol / 10, jnp.array(True), target.is_rugged
+        )
+        whole, both = terms.factor * jnp.exp(terms.log)
+        error = jnp.where(terms.tail[1] == 0, terms.error[1] + jnp.abs(whole - 1), jnp.inf)
+        return both - whole, error
+
+    def _sampled(
+        self, target: Target, start: Start, height: Height, peak: Array, prob: Array
+    ) -> Estimate:
+        """Bin the radius √(2 × depth), which for a normal density follows the chi law."""
+        edges = self.problem.dimension**0.5 + jnp.asarray(EDGES)
+
+        def count(u: Array, weights: Array, rounding: Array) -> Tally:
+            depths = peak - jax.lax.stop_gradient(jax.vmap(height)(u)[0])
+            return count_in_bins(edges, jnp.sqrt(2 * jnp.maximum(depths, 0)), weights, rounding)
+
+        def radius(points: Sample) -> Estimate:
+            radii = Histogram(edges, points, start.log_guess)
+            value = radii.quantile(1 - prob, jnp.array(True))[0]
+            return value, radii.cdf(value, jnp.array(True))[1]
+
+        assert start.proposal is not None
+        allowed = self.rtol * jnp.minimum(prob, 1 - prob)
+        value, error = radius(
+            sample(
+                target.log_density,
+                start.proposal,
+                start.log_guess,
+                count,
+                lambda p: radius(p)[1] / allowed / 4,
+            )
+        )
+        return peak - value**2 / 2, error

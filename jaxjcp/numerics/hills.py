@@ -1,0 +1,155 @@
+"""A function's summit, and where it falls to a given height on either side."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxjcp.numerics.linalg import times
+from jaxjcp.numerics.newton import Local, ascend, climbing_curvature
+from jaxjcp.numerics.roots import solve_increasing
+from jaxjcp.numerics.rule import Frame
+
+Height = Callable[[Array], tuple[Array, Array]]
+"""Maps a point to a value and its rounding error."""
+
+_SIDES = np.array([-1.0, 1.0])
+_NEAR = np.array([0.5, 1, 1.5, 2.2, 3, 4.2])
+_BETWEEN = np.arange(1, 8) / 7
+_BEYOND = np.array([1e3, 1e9, 1e30])
+
+
+def summit(fn: Height, frame: Frame) -> Array:
+    """The nearest maximum, or a point far towards a supremum, without a derivative."""
+
+    def place(z: Array) -> Array:
+        return frame.centre + times(frame.root, z)
+
+    def value(z: Array) -> tuple[Array, tuple[Array, Array]]:
+        both = fn(place(z))
+        return both[0], both
+
+    def gradient(z: Array) -> tuple[Array, tuple[Array, ...]]:
+        slope, both = jax.jacfwd(value, has_aux=True)(z)
+        return slope, (slope, *both)
+
+    def local(z: Array) -> Local:
+        bend, (slope, height, rounding) = jax.jacfwd(gradient, has_aux=True)(z)
+        curvature = climbing_curvature(-bend, slope, z)
+        # The height is wanted, and it is flat here, so the climb may stop early.
+        return Local(
+            height, rounding + 1e-15, slope, 1e-9 * jnp.sqrt(jnp.diag(curvature)), curvature
+        )
+
+    return jax.lax.stop_gradient(place(ascend(local, jnp.zeros_like(frame.centre)).x))
+
+
+class Hill(NamedTuple):
+    """A function on a line, probed outward from its top. Arrays have axes (side, probe).
+
+    The first probe on each side is the top, and the first `count` can be trusted.
+    """
+
+    top: Array
+    scale: Array
+    distances: Array
+    heights: Array
+    noise: Array
+    count: Array
+
+    @staticmethod
+    def probed(fn: Height, top: Array, scale: Array) -> "Hill":
+        """Probe to where float64 ends, be the line's scale logarithmic or linear."""
+        far = jnp.maximum(600.0, 100 * scale)
+        between = _NEAR[-1] * scale * (far / (_NEAR[-1] * scale)) ** _BETWEEN
+        distances = jnp.concatenate([jnp.zeros(1), scale * _NEAR, between, far * _BEYOND])
+        heights, rounding = jax.vmap(jax.vmap(fn))(top + _SIDES[:, None] * distances)
+        noise = jnp.where(heights == -jnp.inf, 0.0, 16 * (rounding + rounding[0, 0]))
+        sound = (heights < jnp.inf) & (noise < 0.1 * (1 + jnp.abs(heights - heights[0, 0])))
+        count = jnp.where(sound, len(distances), np.arange(len(distances))).min(axis=1)
+        return jax.lax.stop_gradient(Hill(top, scale, distances, heights, noise, count))
+
+    @property
+    def peak(self) -> Array:
+        """The height at the top."""
+        return self.heights[0, 0]
+
+    @property
+    def _trusted(self) -> Array:
+        return np.arange(len(self.distances)) < self.count[:, None]
+
+    @property
+    def reach(self) -> Array:
+        """The distance to each side's last trusted probe."""
+        return self.distances[jnp.maximum(self.count - 1, 0)]
+
+    @property
+    def _last_rise(self) -> tuple[Array, Array]:
+        """The step up to each side's last trusted probe, and its noise."""
+        last, before = (jnp.maximum(self.count - k, 0) for k in (1, 2))
+        sides = np.arange(2)
+        return self.heights[sides, last] - self.heights[sides, before], self.noise[sides, last]
+
+    @property
+    def is_shapeless(self) -> Array:
+        """Whether it is flat, or rises without end."""
+        rise, noise = self._last_rise
+        level = ~self._trusted | (jnp.abs(self.heights - self.peak) <= 1e-12 + self.noise)
+        return level.all() | jnp.any((rise > 1e-2 + noise) & (self.reach > 14))
+
+    def _first_below(self, height: Array) -> Array:
+        below = self._trusted & (self.heights < height)
+        return jnp.where(below, np.arange(len(self.distances)), self.count[:, None]).min(axis=1)
+
+    def returns_to(self, height: Array) -> Array:
+        """Whether it falls below a height and then climbs back."""
+        beyond = np.arange(len(self.distances)) > self._first_below(height)[:, None]
+        return jnp.any(beyond & self._trusted & (self.heights - self.noise > height))
+
+    def limits(self, fn: Height, height: Array) -> tuple[Array, Array]:
+        """Where it first falls to a height on each side, and those places' errors.
+
+        A side that levels off above the height gives an infinite limit.
+        """
+        first, (rise, noise) = self._first_below(height), self._last_rise
+        endless, empty = (first == self.count) & (rise >= -1e-7 - noise), self.peak <= height
+        stretched = jnp.arcsinh(self.distances / self.scale)
+        depth = jnp.sqrt(jnp.where(empty, 1.0, self.peak - height))
+
+        def cross(side: Array, low: Array, high: Array, skip: Array) -> tuple[Array, Array]:
+            def fall(t: Array) -> tuple[Array, Array]:
+                value, rounding = fn(self.top + side * self.scale * jnp.sinh(t))
+                # The root of a parabola's fall is a straight line.
+                return jnp.sqrt(jnp.maximum(self.peak - value, 1e-300)) - depth, rounding
+
+            def residual(t: Array) -> tuple[Array, Array, Array]:
+                value, slope, rounding = jax.jvp(fall, (t,), (jnp.ones(()),), has_aux=True)
+                return value, slope, rounding / depth
+
+            start = jnp.where(skip, jnp.nan, (low + high) / 2)
+            t, error = solve_increasing(
+                residual, start, jnp.minimum(high - low, 1), lower=low, upper=high
+            )
+            t = jnp.where(skip, 0.0, t)
+            return side * self.scale * jnp.sinh(t), jnp.where(
+                skip, 0.0, error * self.scale * jnp.cosh(t)
+            )
+
+        brackets = stretched[jnp.maximum(first - 1, 0)], stretched[first]
+        offsets, errors = jax.vmap(cross)(_SIDES, *brackets, endless | empty)
+        return jnp.where(endless & ~empty, _SIDES * jnp.inf, self.top + offsets), errors
+
+
+def profile(fn: Callable[[Array, Array], tuple[Array, Array]], frame: Frame) -> Height:
+    """The greatest fn(x, rest) for each first coordinate x. The rest needs no derivative."""
+
+    def greatest(x: Array) -> tuple[Array, Array]:
+        rest, frozen = jnp.zeros(0), jax.lax.stop_gradient(x)
+        if len(frame.centre) > 1:
+            rest = summit(lambda rest: fn(frozen, rest), frame.given(frozen))
+        return fn(x, rest)
+
+    return greatest
