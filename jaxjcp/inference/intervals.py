@@ -27,7 +27,7 @@ def _profiled(sets: LevelSets, invariant: bool) -> tuple[Hill, Height]:
         return sets.target.height(sets.on_level(label, list(others))[0], invariant)
 
     top, along = summit(lambda v: height(v[0], v[1:]), sets.frame), profile(height, sets.frame)
-    return Hill.probed(along, top[0], sets.scale), along
+    return Hill.probed(along, top, sets.scale), along
 
 
 def _marginal_density(sets: LevelSets, table: Table) -> tuple[Hill, Height]:
@@ -53,7 +53,7 @@ def _marginal_density(sets: LevelSets, table: Table) -> tuple[Hill, Height]:
         return per_unit(label, log, inner.error[0])
 
     top = summit(lambda r: tabulated(r[0]), Frame(sets.frame.centre[:1], sets.frame.root[:1, :1]))
-    return Hill.probed(integrated, top[0], sets.scale), tabulated
+    return Hill.probed(integrated, top, sets.scale), tabulated
 
 
 def _as_parameter(sets: LevelSets, labels: Array, errors: Array) -> tuple[Array, Array]:

@@ -39,13 +39,9 @@ class ThresholdKernel(eqx.Module):
             value, rounding = target.log_density(u)
             return value - normalizer.value, rounding
 
-        top = summit(height, start.frame)
+        top, levels_off = summit(height, start.frame)
         peak = jax.lax.stop_gradient(height(top)[0])
-        # A climb towards a pole ends far out, with the density still rising from where it began.
-        rays = read_rays(height, start.frame.centre)
-        shapeless = (
-            rays.unbounded & (jnp.abs(top - start.frame.centre).max() > 100) | rays.level.all()
-        )
+        shapeless = ~levels_off | read_rays(height, top).level.all()
         status = jnp.maximum(normalizer.status, code(jnp.isnan(prob), Status.INVALID))
         status = jnp.where(status == 0, code(shapeless, Status.NO_MODE), status)
         prob = jnp.where(status == 0, prob, jnp.nan)

@@ -117,8 +117,8 @@ class SampleSpace(eqx.Module):
         position, index = first_position("x", wrong)
         value = x[index]
         if self.event_shape and (entries := self._wrong_entries(value)).any():
-            entry, within = first_position("", entries)
-            position, value = position + entry, value[within]
+            within = first_position("x", entries)[1]
+            position, value = f"x{list(index + within)}", value[within]
         if np.isnan(value).any():
             cause = "is missing (NaN). Drop it, mask it, or give it weight 0"
         elif np.isinf(value).any():

@@ -137,6 +137,9 @@ def _run_traced(kernel: Kernel, lanes: int, elements: Any) -> Any:
     size = len(jax.tree.leaves(elements)[0])
     run = partial(_over_lanes, partial(reversible(lambda fn, element: fn(element)), kernel))
     count = -(-size // lanes)
+    if count == 1:
+        # A scan would cost `reversible` its rule, and with it reverse mode over reverse mode.
+        return run(elements)
     results = jax.lax.map(run, jax.tree.map(lambda x: _chunked(jnp, x, count, lanes), elements))
     return jax.tree.map(lambda x: x.reshape(count * lanes, *x.shape[2:])[:size], results)
 

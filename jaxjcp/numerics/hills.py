@@ -22,8 +22,11 @@ _BETWEEN = np.arange(1, 8) / 7
 _BEYOND = np.array([1e3, 1e9, 1e30])
 
 
-def summit(fn: Height, frame: Frame) -> Array:
-    """The nearest maximum, or a point far towards a supremum, without a derivative."""
+def summit(fn: Height, frame: Frame) -> tuple[Array, Array]:
+    """The nearest maximum or a point far towards a supremum, and whether the climb levelled off.
+
+    It has no derivative.
+    """
 
     def place(z: Array) -> Array:
         return frame.centre + times(frame.root, z)
@@ -44,7 +47,8 @@ def summit(fn: Height, frame: Frame) -> Array:
             height, rounding + 1e-15, slope, 1e-9 * jnp.sqrt(jnp.diag(curvature)), curvature
         )
 
-    return jax.lax.stop_gradient(place(ascend(local, jnp.zeros_like(frame.centre)).x))
+    ascent = ascend(local, jnp.zeros_like(frame.centre), 100)
+    return jax.lax.stop_gradient(place(ascent.x)), ascent.converged
 
 
 class Hill(NamedTuple):
@@ -59,10 +63,12 @@ class Hill(NamedTuple):
     heights: Array
     noise: Array
     count: Array
+    levels_off: Array
 
     @staticmethod
-    def probed(fn: Height, top: Array, scale: Array) -> "Hill":
-        """Probe to where float64 ends, be the line's scale logarithmic or linear."""
+    def probed(fn: Height, climb: tuple[Array, Array], scale: Array) -> "Hill":
+        """Probe along a summit's first coordinate to where float64 ends, on a log scale or not."""
+        top = climb[0][0]
         far = jnp.maximum(600.0, 100 * scale)
         between = _NEAR[-1] * scale * (far / (_NEAR[-1] * scale)) ** _BETWEEN
         distances = jnp.concatenate([jnp.zeros(1), scale * _NEAR, between, far * _BEYOND])
@@ -70,7 +76,7 @@ class Hill(NamedTuple):
         noise = jnp.where(heights == -jnp.inf, 0.0, 16 * (rounding + rounding[0, 0]))
         sound = (heights < jnp.inf) & (noise < 0.1 * (1 + jnp.abs(heights - heights[0, 0])))
         count = jnp.where(sound, len(distances), np.arange(len(distances))).min(axis=1)
-        return jax.lax.stop_gradient(Hill(top, scale, distances, heights, noise, count))
+        return jax.lax.stop_gradient(Hill(top, scale, distances, heights, noise, count, climb[1]))
 
     @property
     def peak(self) -> Array:
@@ -98,7 +104,7 @@ class Hill(NamedTuple):
         """Whether it is flat, or rises without end."""
         rise, noise = self._last_rise
         level = ~self._trusted | (jnp.abs(self.heights - self.peak) <= 1e-12 + self.noise)
-        return level.all() | jnp.any((rise > 1e-2 + noise) & (self.reach > 14))
+        return level.all() | ~self.levels_off | jnp.any((rise > 1e-2 + noise) & (self.reach > 14))
 
     def _first_below(self, height: Array) -> Array:
         below = self._trusted & (self.heights < height)
@@ -147,9 +153,10 @@ def profile(fn: Callable[[Array, Array], tuple[Array, Array]], frame: Frame) -> 
     """The greatest fn(x, rest) for each first coordinate x. The rest needs no derivative."""
 
     def greatest(x: Array) -> tuple[Array, Array]:
-        rest, frozen = jnp.zeros(0), jax.lax.stop_gradient(x)
-        if len(frame.centre) > 1:
-            rest = summit(lambda rest: fn(frozen, rest), frame.given(frozen))
-        return fn(x, rest)
+        if len(frame.centre) == 1:
+            return fn(x, jnp.zeros(0))
+        frozen = jax.lax.stop_gradient(x)
+        rest, found = summit(lambda rest: fn(frozen, rest), frame.given(frozen))
+        return fn(x, jnp.where(found, rest, jnp.nan))
 
     return greatest

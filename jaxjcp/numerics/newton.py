@@ -10,8 +10,6 @@ from jax import Array
 from jaxjcp.numerics.control import select
 from jaxjcp.numerics.linalg import cholesky, inverse, times
 
-_MOST_STEPS = 1000
-
 
 class Local(NamedTuple):
     """A function near a point: `curvature` is minus its Hessian. Off its domain it is NaN."""
@@ -42,7 +40,7 @@ def climbing_curvature(curvature: Array, gradient: Array, x: Array) -> Array:
     return curvature + jnp.diag(jnp.abs(gradient) / (4 + jnp.abs(x)) + 1e-100)
 
 
-def ascend(fn: Callable[[Array], Local], start: Array) -> Ascent:
+def ascend(fn: Callable[[Array], Local], start: Array, most_steps: int = 1000) -> Ascent:
     """Climb until the gradient is lost in rounding. The last step is left to the caller."""
 
     def attempt(state: tuple[Ascent, Array, Array]) -> tuple[Ascent, Array, Array]:
@@ -66,14 +64,14 @@ def ascend(fn: Callable[[Array], Local], start: Array) -> Ascent:
         stalled = ~better & (close & (length < 0.3) | (steps == 0))
         length = jnp.where(better, jnp.minimum(4 * length, 1.0), length / 2)
         best = best._replace(converged=best.converged | stalled & close)
-        return best, length, jnp.where(stalled, _MOST_STEPS, steps + 1)
+        return best, length, jnp.where(stalled, most_steps, steps + 1)
 
     size, lowest = len(start), jnp.float64(-jnp.inf)
     first = Ascent(
         start, lowest, jnp.zeros(()), jnp.zeros(size), jnp.float64(1e300), jnp.array(False)
     )
     return jax.lax.while_loop(
-        lambda s: ~s[0].converged & (s[2] < _MOST_STEPS) & (s[1] > 1e-30),
+        lambda s: ~s[0].converged & (s[2] < most_steps) & (s[1] > 1e-30),
         attempt,
         (first, jnp.ones(()), jnp.int32(0)),
     )[0]

@@ -32,6 +32,9 @@ def log_near_one(x: Array, excess: Array) -> Array:
     bits = jax.lax.bitcast_convert_type(x, jnp.int64)
     exponent = (bits - 0x3FE6A09E667F3BCD) >> 52  # the bits of √½
     mantissa = jax.lax.bitcast_convert_type(bits - (exponent << 52), jnp.float64)
+    # JAX drops custom rules when it linearizes a scan, so the formula needs a slope of its own.
+    shrink = jax.lax.bitcast_convert_type((1023 - jnp.minimum(exponent, 1022)) << 52, jnp.float64)
+    mantissa = jnp.where(exponent > 1022, mantissa, x * shrink)
     # log m = 2 atanh(a/b), by a Padé approximant.
     a, b = jnp.where(exponent == 0, excess, mantissa - 1), mantissa + 1
     p, q = a * a, b * b

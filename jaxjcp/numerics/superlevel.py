@@ -41,7 +41,7 @@ def mass_above(
         return lambda x, rest: function(jnp.append(x, rest))
 
     along, is_last = profile(split(fn), frame), len(frame.centre) == 1
-    hill = Hill.probed(along, summit(fn, frame)[0], frame.root[0, 0])
+    hill = Hill.probed(along, summit(fn, frame), frame.root[0, 0])
     limits, doubts = hill.limits(along, height)
     # Slices vanish at an outer line's limits, so only the innermost ones' motion moves the mass.
     limits = limits if is_last else jax.lax.stop_gradient(limits)

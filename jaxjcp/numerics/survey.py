@@ -189,7 +189,11 @@ def _follow_tails(
     last = probes.distance(needed - 1)[0]
     wall = jnp.where(needed[0] < SIDE, probes.distance(needed)[0], search.wall)
     # A verdict needs its last probes close together, but only mass needs them at the very wall.
-    closeness = jnp.where(jnp.any(unsettled & ~has(reading.flags, Tail.DIVERGES), axis=0), 1.25, 2)
+    closeness = jnp.where(
+        jnp.any((unsettled | reading.overflows) & ~has(reading.flags, Tail.DIVERGES), axis=0),
+        1.25,
+        2,
+    )
     follows = is_open.any(axis=0) & (wall > closeness * last) & (last < 1e100 * search.scale)
     # On a log scale float64 ends near 700. Past that the scale is linear, and leaps are needed.
     leap = jnp.where(last < 500, 650.0, last * jnp.maximum(last / search.scale, 1e3))
@@ -203,13 +207,15 @@ def _inner_divergence(probes: Probes) -> Array:
 
     Far out, a peak may merely have left the range of float64, and a slope may be too small to
     tell from none. So the density must diverge near the centre and at a height that matters, and
-    another term must grow on a line where the density decays.
+    another term must grow on a line where the density decays and keeps its digits.
     """
     tail = probes.terms.tail
     near = jnp.abs(probes.offsets) < jnp.maximum(20.0, 10 * probes.scale)
     size = probes.terms.log[0]
     matters = size > jnp.fmax(size[SIDE - 1], size[SIDE]) - 25
-    grows = has(tail, Tail.GROWS) & (near & matters | (tail[0] == 0))
+    grows = has(tail, Tail.GROWS) & (
+        near & matters | (tail[0] == 0) & (probes.terms.rounding < 1e-6)
+    )
     central = probes.ranks == 0
     return jax.lax.reduce(
         jnp.where(grows | central, tail, 0), jnp.int32(0), jax.lax.bitwise_or, (1,)

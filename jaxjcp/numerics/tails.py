@@ -44,7 +44,7 @@ class Tails(NamedTuple):
 class Reading(NamedTuple):
     """Tails, with their `Tail` flags and a bound on what their continuation misses.
 
-    A tail that is `flattening` may turn further out.
+    A tail that is `flattening` may turn further out, as may one whose factor `overflows`.
     """
 
     tails: Tails
@@ -52,6 +52,7 @@ class Reading(NamedTuple):
     flags: Array
     log_error: Array
     flattening: Array
+    overflows: Array
 
 
 def read_tails(probes: Probes, count: Array, centre: Array) -> Reading:
@@ -77,13 +78,19 @@ def read_tails(probes: Probes, count: Array, centre: Array) -> Reading:
 
     diverges_beyond = has(probes.at(terms.tail, count), Tail.DIVERGES) & (count < SIDE)
     lasts = (far > _FAR) & (far > 20 * scale) | diverges_beyond
-    steady = (slope > 0.9 * earlier_slope) & lasts
+    steady = (slope > 0.9 * earlier_slope) & (earlier_slope > 0) & lasts
     explodes = (slope > 2 * earlier_slope) & (earlier_slope > 0) & (rise > 1e3) & (far > 15)
     # If rounding error grows apace, a decay smaller than it may be hiding behind the growth.
     roundings = probes.at(terms.rounding[None], ranks)
     clean = rise > 1e11 * (roundings[:, 0] - roundings[:, 1])
     slow_power = (power < 1 + 1e-6) & (far > 1e30 * scale) & (far_noise < 1e-6)
-    grows = rises & (steady | explodes) & clean | slow_power
+    # A factor that accelerates until it overflows may yet overtake the density.
+    factors = jnp.unstack(sizes - probes.at(terms.log[:1], ranks), axis=1)
+    speeds = (factors[0] - factors[1]) / gap, (factors[1] - factors[2]) / (mid - near)
+    overflows = (count < count[:1]) & (speeds[0] > 1.05 * speeds[1]) & (speeds[1] > doubt)
+    overtakes = overflows & (bend > 2 * doubt)
+    decays &= ~overtakes
+    grows = rises & (steady | explodes | overtakes & (earlier_slope > 0)) & clean | slow_power
     flat = ~falls & ~rises & lasts & (doubt * gap < 1e-5)
 
     sign = probes.at(terms.factor, count - 1) / envelopes[:, 0]
@@ -106,5 +113,6 @@ def read_tails(probes: Probes, count: Array, centre: Array) -> Reading:
         distance=far,
         flags=jnp.where(decays | vanished, 0, flags),
         log_error=jnp.where(decays, log_error, -jnp.inf),
-        flattening=~straight & (bend > 0),
+        flattening=~straight & (bend > 0) | overflows,
+        overflows=overflows,
     )

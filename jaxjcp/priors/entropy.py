@@ -45,8 +45,8 @@ def maximum_entropy(
     batch.require_integrals()
     elements = broadcast_to(theta, (*shape, family.dimension)), broadcast_to(partition, shape)
     answer = map_elements(EntropyKernel(batch.problem, batch.tolerance(True)), elements, shape, 1)
-    if not shape and not is_traced(answer) and answer.status != Status.OK:
-        raise _failure(family, theta, partition, answer.status)
+    if not shape and not is_traced(answer) and answer.status.any():
+        raise _failure(family, theta, partition, answer.status.max())
     return ConjugatePrior(family, answer.value[..., :-1], answer.value[..., -1], measure)
 
 

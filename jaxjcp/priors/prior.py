@@ -18,7 +18,7 @@ from jaxjcp.inference.problem import Answer
 from jaxjcp.inference.questions import Batch
 from jaxjcp.model.coordinates import Params, Shape
 from jaxjcp.model.family import ExponentialFamily
-from jaxjcp.model.inputs import as_floats, broadcast_shapes, require
+from jaxjcp.model.inputs import as_floats, broadcast_shapes, require, require_float64
 from jaxjcp.model.losses import Loss
 from jaxjcp.model.parameterization import Parameterization
 from jaxjcp.model.state import State
@@ -268,6 +268,7 @@ class Prior(eqx.Module):
         return summary_table(self._batch(rtol), float(_read_prob(prob)))
 
     def _batch(self, rtol: float | None = None) -> Batch:
+        require_float64()
         tolerance = None
         if rtol is not None:
             tolerance = as_floats(rtol, "rtol")

@@ -84,6 +84,12 @@ def _failure(batch: Batch, status: Status, error: float, question: str) -> Excep
             "and have its least expectation inside the parameter space; for one with a kink, use "
             "losses.absolute or quantile. Otherwise pass a larger rtol."
         )
+    if question.endswith("MAP") and error == np.inf:
+        return NumericalError(
+            f"No {question} was found: the search ended at no strict maximum. The density may be "
+            "unbounded, or greatest towards a corner of the parameter space, or the data too "
+            "nearly tied for this family's sums." + " Try jmap." * (question == "MAP")
+        )
     rtol = "its default tolerance" if batch.rtol is None else f"rtol={float(batch.rtol):.1e}"
     return NumericalError(
         f"The {question} did not reach {rtol}: its error estimate is "

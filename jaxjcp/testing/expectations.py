@@ -18,7 +18,6 @@ Terms = Callable[[Array], tuple[Array, Array]]
 Estimates = tuple[np.ndarray, np.ndarray]
 """Each factor's integral against the density, and its error."""
 
-_CELLS = 2**16
 DRAWS = 20_000
 
 
@@ -27,7 +26,13 @@ def expectations(law: Distribution, terms: Terms) -> Estimates:
     if not law.support.is_discrete:
         return _integrated(law, terms)
     evaluate = jax.jit(jax.vmap(terms))
-    return _enumerated(law, evaluate) or _drawn(law, evaluate)
+    found = _enumerated(law, evaluate, 2**14) or _enumerated(law, evaluate, 2**21)
+    try:
+        return found or _drawn(law, evaluate)
+    except ValueError as error:
+        raise ValueError(
+            f"The counts spread too widely to sum. Check at other `params`, or draw. {error}"
+        ) from error
 
 
 def average(values: np.ndarray) -> Estimates:
@@ -109,11 +114,11 @@ def _sampled(at: Terms, size: int) -> Estimates:
     return np.asarray(value), np.asarray(error)
 
 
-def _enumerated(law: Distribution, evaluate: Terms) -> Estimates | None:
+def _enumerated(law: Distribution, evaluate: Terms, most: int) -> Estimates | None:
     """A sum over a box of whole numbers, if one of bounded size holds all the mass."""
     size = math.prod(law.event_shape)
-    side = int(_CELLS ** (1 / size) + 1e-9)
-    if side < 3:
+    side = int(most ** (1 / size) + 1e-9)
+    if side < 3 or (most > 2**14 and size > 3):
         return None
     for least in (0, -side // 2):
         cells = np.indices((side,) * size).reshape(size, -1).T

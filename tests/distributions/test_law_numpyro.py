@@ -14,6 +14,7 @@ from tests.distributions.laws import POINTS
 
 KEY = jax.random.key(0)
 EXAMPLES = {name: rows[0] for name, rows in POINTS.items()} | {
+    "GeneralizedInverseNormal": (4, 1, 2, 0.5),
     "Dirichlet": ([2, 3, 4], [0.25, 0.25, 0.5]),
     "Multinomial": ([0.25, 0.25, 0.5], 4, [1, 0, 3]),
     "Categorical": ([0.25, 0.25, 0.5], 2),

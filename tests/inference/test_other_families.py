@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from numpyro.distributions import constraints
 from scipy import integrate, special, stats
 
-from jaxjcp import JCP, ExponentialFamily, ImproperError, NumericalError, Parameterization
+from jaxjcp import JCP, ExponentialFamily, ImproperError, NumericalError, Parameterization, families
 from tests import declared
 
 LEVELS = np.array([1e-10, 0.025, 0.5, 0.975, 1 - 1e-6])
@@ -177,3 +177,14 @@ def test_two_distant_modes_are_never_taken_for_one():
     below = np.asarray(prior.cdf({"eta": 0.0})["eta"])
     assert_allclose(below[~np.isnan(below)], 0.5, atol=1e-3)
     assert not np.any(np.abs(prior.mean()["eta"]) > 1e-2)
+
+
+def test_a_moment_that_turns_upward_just_before_it_overflows():
+    x = np.exp(np.linspace(-1, 1, 1000))[:, None]
+    weights = np.arange(1000)[:, None] % [200, 20, 10, 1] == 0
+    posterior = JCP.jeffreys(families.LogNormal()).update(x + 0 * weights, weights=weights)
+    means = posterior.mean(lambda p: jnp.exp(p["loc"] + p["scale"] ** 2 / 2))
+    assert not np.isfinite(means).any()
+    assert means[1] == np.inf
+    rate = JCP(families.Exponential(), 2.0, 30.0)
+    assert_allclose(rate.mean(lambda p: jnp.exp(p["rate"])), 2.0**30, rtol=1e-8)

@@ -38,14 +38,23 @@ def mass_of(prior, power, level):
         return 2**0.5 * np.exp(log) * np.diff(special.gammainc(shape, ends))[0]
 
     top = b / a
+    dip = room(top / 20) < 0 < room(1e-30 * top)
+    sliver = (
+        optimize.brentq(lambda root: room(root**2), 1e-15, (top / 20) ** 0.5, xtol=1e-15)
+        if dip
+        else 0.0
+    )
     low = (
         0.0
         if room(1e-12 * top) > 0 and room(top / 20) > 0
         else optimize.brentq(room, top / 20 if room(top / 20) < 0 else 1e-12 * top, top, xtol=1e-15)
     )
-    return integrate.quad(
-        slice_, low**0.5, optimize.brentq(room, top, 1e3 * top, xtol=1e-15) ** 0.5, epsabs=1e-10
-    )[0]
+    return (
+        integrate.quad(slice_, 0, sliver, epsabs=1e-11)[0]
+        + integrate.quad(
+            slice_, low**0.5, optimize.brentq(room, top, 1e3 * top, xtol=1e-15) ** 0.5, epsabs=1e-10
+        )[0]
+    )
 
 
 def test_the_jhpd_has_its_mass_and_maps_onto_itself():

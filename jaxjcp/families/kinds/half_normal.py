@@ -88,7 +88,9 @@ class _Exponent(Centred):
     def drop(self, w: Array) -> tuple[Array, Array]:
         t = jnp.minimum(w[0], 300.0)
         value = -self.shape * exp_deficit(t) - self.square * jnp.expm1(t) ** 2 / 2
-        return value - self.family.half * w[0], EPS * jnp.abs(value)
+        return value - self.family.half * w[0], EPS * (
+            jnp.abs(value) + self.family.half * jnp.abs(w[0])
+        )
 
     def log_jeffreys(self, w: Array) -> tuple[Array, Array]:
         value = self.family.half * (w[0] + jnp.log(self.centre)) + self.family.log_constant

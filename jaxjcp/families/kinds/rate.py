@@ -84,7 +84,7 @@ class _Exponent(Centred):
 
     def drop(self, w: Array) -> tuple[Array, Array]:
         value = -self.shape * exp_deficit(w[0]) - self.family.half * w[0]
-        return value, EPS * jnp.abs(value)
+        return value, EPS * (jnp.abs(value) + self.family.half * jnp.abs(w[0]))
 
     def log_jeffreys(self, w: Array) -> tuple[Array, Array]:
         value = self.family.half * (w[0] + jnp.log(self.centre)) + self.family.log_constant

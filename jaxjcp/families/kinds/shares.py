@@ -103,7 +103,8 @@ class DirichletPosterior(BuiltIn):
     def top(self, state: State) -> Top:
         counts = self.counts(state)
         shares = jnp.where(jnp.all(counts >= 0), counts / counts.sum(), jnp.nan)
-        shares = jnp.where(sum_of_others(shares) == 0, 1.0, shares)  # XLA's x / x may round
+        # XLA's x / x may round.
+        shares += jax.lax.stop_gradient(jnp.where(sum_of_others(shares) == 0, 1 - shares, 0.0))
         logs = jnp.where(shares > 0.5, jnp.log1p(-sum_of_others(shares)), jnp.log(shares))
         return Top(self.at_shares(logs) | {"probs": shares if self.size else shares[0]})
 
@@ -160,7 +161,7 @@ class _Exponent(Centred):
     def drop(self, w: Array) -> tuple[Array, Array]:
         ratios = self._log_shares(w) - self.log_means
         value = -jnp.sum(self.shapes * exp_deficit(ratios) + self.family.halves * ratios)
-        return value, EPS * jnp.abs(value)
+        return value, EPS * (jnp.abs(value) + jnp.sum(self.family.halves * jnp.abs(ratios)))
 
     def log_jeffreys(self, w: Array) -> tuple[Array, Array]:
         constant = len(w) / 2 * jnp.log(self.family.total)

@@ -89,8 +89,10 @@ class Concentrations(BuiltIn):
         return rests - jnp.sum(theta * jnp.log1p(sum_of_others(theta) / theta))
 
     def mean(self, theta: Array) -> Array:
-        deficits = digamma_deficit(theta.sum()) - digamma_deficit(theta)
-        return deficits - jnp.log1p(sum_of_others(theta) / theta)
+        """ψ(a) - ψ(r), with the poles at zero taken out together."""
+        total, rest = theta.sum(), sum_of_others(theta)
+        deficits = digamma_deficit(total + 1) - digamma_deficit(theta + 1)
+        return deficits - jnp.log1p(rest / (theta + 1)) - rest / total / theta
 
     def variance(self, theta: Array) -> Array:
         total = theta.sum()

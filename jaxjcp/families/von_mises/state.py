@@ -66,12 +66,15 @@ class AngleSums(Referenced):
         """α's parts across and along the reference. A hair's breadth of rounding is nothing."""
         across, along = self.first[..., 0], self.beta - self.second[..., 0]
         balanced = jnp.hypot(across, along) <= 4 * EPS * jnp.abs(self.beta)
-        return jnp.where(balanced, 0.0, across), jnp.where(balanced, 0.0, along)
+        return across - jax.lax.stop_gradient(balanced * across), along - jax.lax.stop_gradient(
+            balanced * along
+        )
 
     @property
     def length(self) -> Array:
-        """‖α‖."""
-        return jnp.hypot(*self._resultant)
+        """‖α‖. At zero its derivative is NaN, since the polar form has none there."""
+        across, along = self._resultant
+        return jnp.sqrt(across**2 + along**2)
 
     @property
     def direction(self) -> Array:
