@@ -109,7 +109,7 @@ def _calibrated(
 ) -> tuple[Array, tuple[Array, Array]]:
     """The height whose limits hold `prob`, and those limits with their errors."""
 
-    def cut(log_depth: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    def cut(log_depth: Array) -> tuple[tuple[Array, ...], ...]:
         limits, doubts = hill.limits(height, hill.peak - jnp.exp(log_depth))
         endless = jnp.isinf(limits)
         finite = jnp.where(endless, hill.top, limits)
@@ -117,7 +117,7 @@ def _calibrated(
         outside = jnp.where(endless, 0.0, tails).sum()
         return (jnp.log((1 - prob) / outside), finite), (limits, doubts, errors.sum() / outside)
 
-    def step(log_depth: Array) -> tuple[tuple[Array, Array], ...]:
+    def step(log_depth: Array) -> tuple[tuple[Array, ...], ...]:
         return jax.jvp(cut, (log_depth,), (jnp.ones(()),), has_aux=True)
 
     def residual(log_depth: Array) -> tuple[Array, Array, Array]:

@@ -62,6 +62,7 @@ class BlendBatch(Batch):
         kinds = {part.problem.shortcut_type for part in parts}
         shortcut = kinds.pop() if len(kinds) == 1 else None
         routes = [part.aligned().route(shortcut) for part in parts]
+        assert isinstance(self.problem, Blend)
         problem = replace(self.problem, parts=tuple(route.problem for route in routes))
         starts = None if shortcut else tuple(route.start for route in routes)
         return BlendMarginalKernel, routes[0]._replace(problem=problem, start=starts)

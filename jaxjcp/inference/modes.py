@@ -75,7 +75,8 @@ class ModeKernel(eqx.Module):
         lower, upper = self.problem.family.chart.coordinates.bounds.T
         spread = jnp.sqrt(jnp.sum((slopes @ covariance) * slopes, axis=1))
         scale = jnp.maximum(jnp.abs(flat), jnp.where((lower < 0) & (upper > 0), spread, 0.0))
-        error = jnp.where(rays.surpassed, jnp.inf, jnp.where(error == 0, 0.0, error / scale))
+        exact = (error == 0) | on_boundary.any() & ((flat == lower) | (flat == upper))
+        error = jnp.where(rays.surpassed, jnp.inf, jnp.where(exact, 0.0, error / scale))
         # An error as large as the spread means that there may be no peak at all.
         error = jnp.where(jnp.max(error) < 1e-2, error, jnp.inf)
         return judged(flat, error, self.rtol, jnp.maximum(invalid, code(no_mode, Status.NO_MODE)))

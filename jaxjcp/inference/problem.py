@@ -136,9 +136,13 @@ class Problem(eqx.Module):
         return offered and self.family.space.is_centred and not self.in_chart
 
     def aligned(self) -> "Problem":
-        """The problem in coordinates that suit marginals and boundaries."""
+        """The problem in coordinates that suit marginals."""
         is_oblique = self.family.chart.name in self.family.space.oblique
         return replace(self, in_chart=True) if is_oblique else self
+
+    def unfolded(self) -> "Problem":
+        """The problem in coordinates that end where the parameters do, as polar ones may not."""
+        return self.aligned() if self.family.space.angles else self
 
     def target(self, state: State) -> Target:
         """One distribution, in the family's own coordinates or else in those of the parameters."""

@@ -112,8 +112,12 @@ class Batch(NamedTuple):
         return self._replace(problem=problem, start=self.start if same else None)
 
     def aligned(self) -> "Batch":
-        """The batch in coordinates that suit marginals and boundaries."""
+        """The batch in coordinates that suit marginals."""
         return self._of(self.problem.aligned())
+
+    def unfolded(self) -> "Batch":
+        """The batch in coordinates that suit modes and joint regions."""
+        return self._of(self.problem.unfolded())
 
     def _start(self, integrating: bool) -> Start:
         if self.start is not None:
@@ -174,7 +178,7 @@ class Batch(NamedTuple):
 
     def mode(self, invariant: bool, method: Method | None = None) -> Answer:
         """The JMAP or the MAP, by the quickest method unless one is given."""
-        problem, chosen = self.problem.aligned(), method
+        problem, chosen = self.problem.unfolded(), method
         if method is None and invariant and problem.is_exact:
             chosen = "closed form"
         elif chosen is None:

@@ -1,5 +1,7 @@
 """The height above which a distribution of two or more parameters has a given mass."""
 
+from typing import Any
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -79,7 +81,7 @@ class ThresholdKernel(eqx.Module):
                 )
                 return piece.mass, piece
 
-            def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+            def step(state: Any) -> Any:
                 """Newton's method on log(-log(1 - mass)), which is straight for a normal pair."""
                 log_depth, _, _, _, steps = state
                 mass, slope, piece = jax.jvp(cut, (log_depth,), (jnp.ones(()),), has_aux=True)

@@ -57,7 +57,7 @@ def threshold(batch: Batch, invariant: bool, prob: Any, normalizer: Answer) -> A
     """The height above which the mass is `prob`, less the exponent's offset."""
     if batch.problem.dimension == 1:
         return intervals(batch, invariant, prob, normalizer)[0].map(lambda x: x[2])
-    return _run(batch.aligned(), ThresholdKernel, (invariant,), normalizer, prob)
+    return _run(batch.unfolded(), ThresholdKernel, (invariant,), normalizer, prob)
 
 
 def bounds(batch: Batch, invariant: bool, level: Any) -> dict[int, Answer]:

@@ -15,6 +15,7 @@ from numpyro.distributions import biject_to, constraints
 from numpyro.distributions.constraints import Constraint
 
 from jaxjcp.model.inputs import as_floats, broadcast_shapes, broadcast_to
+from jaxjcp.numerics.linalg import without
 from jaxjcp.numerics.terms import EPS
 from jaxjcp.numerics.traced import Traced
 
@@ -237,6 +238,13 @@ class Coordinates:
         """The entries that densities and matrices refer to: all but the last of each simplex."""
         return np.concatenate(
             [part[: p.dimension] for p, part in self._parts(np.arange(self.size))]
+        )
+
+    def independent(self, flat: Array) -> Array:
+        """Entries with the free ones' volume. A simplex drops its greatest, which would cancel."""
+        parts = self._parts(flat)
+        return jnp.concatenate(
+            [without(x, jnp.argmax(x)) if p.dimension < p.size else x for p, x in parts]
         )
 
     def entries(self, name: str) -> list[tuple[int, tuple[int, ...]]]:

@@ -169,6 +169,8 @@ class ExponentialFamily(eqx.Module):
 
     def variance_function(self, mean: Any) -> Array:
         """V(m), the statistic's covariance where its mean is m. For one statistic, elementwise."""
+        if self.is_curved:
+            raise ValueError("A curved family's means fill no open set, so it has no V(m).")
         by_mean, mean = self.reparameterize("mean"), as_floats(mean, "mean")
         if self.dimension > 1:
             return by_mean.map_params(_variance, {"mean": mean})

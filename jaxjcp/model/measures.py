@@ -81,14 +81,19 @@ class Lebesgue(Measure):
         chart = self.chart
         assert chart is not None
 
-        def params(u: Array) -> Array:
+        def params(u: Array) -> tuple[Array, Array]:
             flat, member = path(u)
-            return flat if self.present else chart.read(family.space, member)
+            flat = flat if self.present else chart.read(family.space, member)
+            return chart.coordinates.independent(flat), flat
 
-        slopes = jacobian(lambda u: params(u)[chart.coordinates.free_entries], u)
+        if self.present or chart.name is not None:
+            slopes, flat = jacobian(lambda u: params(u)[0], u), params(u)[1]
+        else:
+            # A user's chart may be inverted by a search, which this traces only once.
+            slopes, flat = jax.jacfwd(params, has_aux=True)(u)
         value, magnification = log_volume(slopes)
         if self.log_weight is not None:
-            value += self.log_weight(chart.coordinates.unflatten(params(u))).reshape(())
+            value += self.log_weight(chart.coordinates.unflatten(flat)).reshape(())
         return value, EPS * (magnification + jnp.abs(jnp.where(value == -jnp.inf, 0.0, value)))
 
 

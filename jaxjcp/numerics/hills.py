@@ -54,7 +54,7 @@ def summit(fn: Height, frame: Frame) -> tuple[Array, Array]:
 class Hill(NamedTuple):
     """A function on a line, probed outward from its top. Arrays have axes (side, probe).
 
-    The first probe on each side is the top, and the first `count` can be trusted.
+    The first probe on each side is the top, and the first `length` can be trusted.
     """
 
     top: Array
@@ -62,7 +62,7 @@ class Hill(NamedTuple):
     distances: Array
     heights: Array
     noise: Array
-    count: Array
+    length: Array
     levels_off: Array
 
     @staticmethod
@@ -85,17 +85,17 @@ class Hill(NamedTuple):
 
     @property
     def _trusted(self) -> Array:
-        return np.arange(len(self.distances)) < self.count[:, None]
+        return jnp.arange(len(self.distances)) < self.length[:, None]
 
     @property
     def reach(self) -> Array:
         """The distance to each side's last trusted probe."""
-        return self.distances[jnp.maximum(self.count - 1, 0)]
+        return self.distances[jnp.maximum(self.length - 1, 0)]
 
     @property
     def _last_rise(self) -> tuple[Array, Array]:
         """The step up to each side's last trusted probe, and its noise."""
-        last, before = (jnp.maximum(self.count - k, 0) for k in (1, 2))
+        last, before = (jnp.maximum(self.length - k, 0) for k in (1, 2))
         sides = np.arange(2)
         return self.heights[sides, last] - self.heights[sides, before], self.noise[sides, last]
 
@@ -108,7 +108,7 @@ class Hill(NamedTuple):
 
     def _first_below(self, height: Array) -> Array:
         below = self._trusted & (self.heights < height)
-        return jnp.where(below, np.arange(len(self.distances)), self.count[:, None]).min(axis=1)
+        return jnp.where(below, np.arange(len(self.distances)), self.length[:, None]).min(axis=1)
 
     def returns_to(self, height: Array) -> Array:
         """Whether it falls below a height and then climbs back."""
@@ -121,7 +121,7 @@ class Hill(NamedTuple):
         A side that levels off above the height gives an infinite limit.
         """
         first, (rise, noise) = self._first_below(height), self._last_rise
-        endless, empty = (first == self.count) & (rise >= -1e-7 - noise), self.peak <= height
+        endless, empty = (first == self.length) & (rise >= -1e-7 - noise), self.peak <= height
         stretched = jnp.arcsinh(self.distances / self.scale)
         depth = jnp.sqrt(jnp.where(empty, 1.0, self.peak - height))
 
@@ -145,7 +145,7 @@ class Hill(NamedTuple):
             )
 
         brackets = stretched[jnp.maximum(first - 1, 0)], stretched[first]
-        offsets, errors = jax.vmap(cross)(_SIDES, *brackets, endless | empty)
+        offsets, errors = jax.vmap(cross)(jnp.asarray(_SIDES), *brackets, endless | empty)
         return jnp.where(endless & ~empty, _SIDES * jnp.inf, self.top + offsets), errors
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -67,6 +68,22 @@ def summed(fn: Callable[..., Any], *vectors: Any) -> Any:
         return jax.tree.map(jnp.sum, fn(*vectors))
     terms = [fn(*jax.tree.map(itemgetter(i), vectors)) for i in range(size)]
     return jax.tree.map(lambda *each: sum(each), *terms)
+
+
+def without(vector: Array, place: Array) -> Array:
+    """The vector less one entry."""
+    return jnp.where(np.arange(len(vector) - 1) < place, vector[:-1], vector[1:])
+
+
+def with_zero(vector: Array, place: Array) -> Array:
+    """The vector with a zero inserted."""
+
+    def entry(index: Array, own: Array, previous: Array) -> Array:
+        return jnp.where(index == place, 0.0, jnp.where(index < place, own, previous))
+
+    return mapped(
+        entry, np.arange(len(vector) + 1), jnp.append(vector, 0.0), jnp.append(0.0, vector)
+    )
 
 
 def sum_of_others(vector: Array) -> Array:

@@ -64,7 +64,7 @@ def mass_above(
         return Piece(value, jnp.where(value == 0, 0.0, value * lost), jnp.zeros(0), jnp.zeros(0))
 
     def add(panel: Array, total: Piece) -> Piece:
-        share = np.append(_NODES, [0.0, 1.0])
+        share = jnp.asarray(np.append(_NODES, [0.0, 1.0]))
         share = jnp.where(np.arange(len(share)) < len(_NODES), (panel + share) / panels, share)
         stretch = (high - low) / panels
         if not is_last:

@@ -205,17 +205,16 @@ def _follow_tails(
 def _inner_divergence(probes: Probes) -> Array:
     """Flags for probes that are themselves divergent integrals: by Tonelli, so is the whole.
 
-    Far out, a peak may merely have left the range of float64, and a slope may be too small to
-    tell from none. So the density must diverge near the centre and at a height that matters, and
-    another term must grow on a line where the density decays and keeps its digits.
+    Far out, a peak may merely have left the range of float64, a slope may be too small to tell from
+    none, and a rise may outlast the probes and still turn. So the density must diverge near the
+    centre and at a height that matters, and another term must grow not much further out, on a line
+    where the density decays and keeps its digits.
     """
-    tail = probes.terms.tail
-    near = jnp.abs(probes.offsets) < jnp.maximum(20.0, 10 * probes.scale)
-    size = probes.terms.log[0]
+    tail, size = probes.terms.tail, probes.terms.log[0]
+    distance = jnp.abs(probes.offsets) / jnp.maximum(20.0, 10 * probes.scale)
     matters = size > jnp.fmax(size[SIDE - 1], size[SIDE]) - 25
-    grows = has(tail, Tail.GROWS) & (
-        near & matters | (tail[0] == 0) & (probes.terms.rounding < 1e-6)
-    )
+    clear = (tail[0] == 0) & (probes.terms.rounding < 1e-6)
+    grows = has(tail, Tail.GROWS) & ((distance < 1) & matters | (distance < 2.5) & clear)
     central = probes.ranks == 0
     return jax.lax.reduce(
         jnp.where(grows | central, tail, 0), jnp.int32(0), jax.lax.bitwise_or, (1,)

@@ -61,7 +61,7 @@ class Mixture(Prior):
         if not parts or not all(isinstance(part, ConjugatePrior) for part in parts):
             raise TypeError("components must be one or more JCP or ConjugatePrior.")
         for part in parts:
-            if jax.tree.structure(part.family) != jax.tree.structure(parts[0].family):
+            if len({jax.tree.structure(p.family) for p in (part, parts[0])}) > 1:
                 raise ValueError(
                     "Components must share one family and parameterization, but there are "
                     f"{parts[0].family!r} and {part.family!r}."

@@ -125,7 +125,9 @@ def _enumerated(law: Distribution, evaluate: Terms, most: int) -> Estimates | No
         x = (cells + least).astype(float).reshape(-1, *law.event_shape)
         log, factors = map(np.asarray, evaluate(x))
         masses = np.exp(np.where(log < 700, log, -np.inf))
-        below = np.asarray(evaluate(x - 1)[0]).reshape(len(x))[(cells == 0).any(axis=1)]
+        below = np.asarray(evaluate(jnp.asarray(x - 1))[0]).reshape(len(x))[
+            (cells == 0).any(axis=1)
+        ]
         edge = masses[(cells == side - 1).any(axis=1)].sum() + np.exp(below[below < 700]).sum()
         if edge < 1e-14 * masses.sum():
             total = masses @ np.where(masses[:, None] > 0, factors, 0.0)

@@ -83,6 +83,14 @@ def test_rows_of_table_8_1(prior, x, law):
     assert_allclose(posterior.log_prob({name: law.median()}), law.logpdf(law.median()), atol=1e-8)
 
 
+def test_a_mode_on_each_face_of_the_simplex():
+    counts = np.array([[0, 2, 1], [2, 0, 1], [2, 1, 0], [3, 0, 0]])
+    posterior = ConjugatePrior(f.Multinomial(3, 3), [0, 0], 0, measures.lebesgue).update(
+        counts, axis=None
+    )
+    assert_allclose(posterior.map()["probs"], counts / 3, rtol=1e-8)
+
+
 def test_the_multinomial_and_general_beta_rows():
     posterior = ConjugatePrior(f.Multinomial(3, 6), [1, 2], 1.0, measures.natural_lebesgue).update(
         [3, 0, 3]

@@ -26,7 +26,7 @@ from jaxjcp.model.parameterization import Chart
 from jaxjcp.model.shortcut import ClosedForm
 from jaxjcp.model.space import Member
 from jaxjcp.model.state import State
-from jaxjcp.numerics.linalg import sum_of_others
+from jaxjcp.numerics.linalg import sum_of_others, with_zero, without
 from jaxjcp.numerics.special import (
     exp_deficit,
     log_gamma_rest,
@@ -39,7 +39,10 @@ from jaxjcp.numerics.terms import EPS
 
 def _log_shares(log_odds: Array) -> Array:
     """The logs of shares with these log ratios to the last."""
-    logs = jnp.append(log_odds, 0.0)
+    return _normalized(jnp.append(log_odds, 0.0))
+
+
+def _normalized(logs: Array) -> Array:
     # Taking out the greatest term keeps the digits of a share near one, and of its derivatives.
     greatest = jnp.arange(len(logs)) == jnp.argmax(logs)
     logs = jnp.where(greatest, 0.0, logs - jnp.where(greatest, logs, 0.0).sum())
@@ -134,11 +137,15 @@ class DirichletPosterior(BuiltIn):
 
 
 class _Exponent(Centred):
-    """w is the log odds against the last share, less those of the mean shares."""
+    """w is the log odds against the greatest mean share, less their values at the means.
+
+    Every face of the simplex that holds a mode then lies along an axis.
+    """
 
     family: DirichletPosterior
     shapes: Array
     log_means: Array
+    pivot: Array
 
     def __init__(self, family: DirichletPosterior, state: State) -> None:
         counts = family.counts(state)
@@ -146,14 +153,15 @@ class _Exponent(Centred):
         self.log_means = -jnp.log1p(sum_of_others(self.shapes) / self.shapes)
         self.has_centre = jnp.all(self.shapes > 0)
         self.height = jnp.sum(counts * self.log_means)
-        self.scales = jnp.sqrt(1 / self.shapes[:-1] + 1 / self.shapes[-1])
+        self.pivot = jnp.argmax(self.shapes)
+        self.scales = jnp.sqrt(without(1 / self.shapes + 1 / self.shapes.max(), self.pivot))
 
     def _log_shares(self, w: Array) -> Array:
-        return _log_shares(w + self.log_means[:-1] - self.log_means[-1])
+        return _normalized(with_zero(w, self.pivot) + self.log_means)
 
     def locate(self, member: Member) -> Array:
         ratios = member["log_shares"] - self.log_means
-        return ratios[:-1] - ratios[-1]
+        return without(ratios - ratios[self.pivot], self.pivot)
 
     def member(self, w: Array) -> Member:
         return self.family.at_shares(self._log_shares(w))

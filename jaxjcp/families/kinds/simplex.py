@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxjcp.families.kinds.built_in import BuiltIn
@@ -11,7 +10,7 @@ from jaxjcp.model.definition import Top
 from jaxjcp.model.exponent import Centred, Plain
 from jaxjcp.model.parameterization import Chart
 from jaxjcp.model.space import Member
-from jaxjcp.numerics.linalg import mapped, sum_of_others, summed
+from jaxjcp.numerics.linalg import mapped, sum_of_others, summed, with_zero, without
 from jaxjcp.numerics.remainder import Remainder
 from jaxjcp.numerics.roots import solve_increasing
 from jaxjcp.numerics.special import (
@@ -137,34 +136,25 @@ class _Exponent(Centred):
         terms = self.remainders.slope - self.remainders.value
         self.height = state.beta * (terms[:-1].sum() - terms[-1])
         variances = 1 / (a * (1 + trigamma_excess(a)))
-        spreads = self._others(variances + variances[self.pivot])
+        spreads = without(variances + variances[self.pivot], self.pivot)
         self.scales = jnp.sqrt(jnp.append(2 / len(spreads), spreads) / state.beta)
 
-    def _others(self, vector: Array) -> Array:
-        return jnp.where(jnp.arange(len(vector) - 1) < self.pivot, vector[:-1], vector[1:])
-
-    def _ratios(self, w: Array) -> Array:
-        """d."""
-
-        def ratio(index: Array, own: Array, following: Array) -> Array:
-            return jnp.where(
-                index == self.pivot, 0.0, jnp.where(index < self.pivot, following, own)
-            )
-
-        return mapped(ratio, np.arange(len(w)), w, jnp.concatenate([w[1:], w[:1]]))
-
     def _concentrations(self, w: Array) -> Array:
-        return mapped(lambda top, d: top * jnp.exp(w[0] + d), self.top, self._ratios(w))
+        return mapped(
+            lambda top, d: top * jnp.exp(w[0] + d), self.top, with_zero(w[1:], self.pivot)
+        )
 
     def locate(self, member: Member) -> Array:
         ratios = member["natural"] / self.top
-        return jnp.log(jnp.append(ratios[self.pivot], self._others(ratios / ratios[self.pivot])))
+        return jnp.log(
+            jnp.append(ratios[self.pivot], without(ratios / ratios[self.pivot], self.pivot))
+        )
 
     def member(self, w: Array) -> Member:
         return self.plain.space.member(self._concentrations(w))
 
     def drop(self, w: Array) -> tuple[Array, Array]:
-        t, d, total = w[0], self._ratios(w), self.top.sum()
+        t, d, total = w[0], with_zero(w[1:], self.pivot), self.top.sum()
         growth = summed(lambda top, d: top / total * (d + exp_deficit(d)), self.top, d)
         whole = log_near_one(1 + growth, growth)
 
