@@ -123,7 +123,7 @@ def _enumerated(law: Distribution, evaluate: Terms, most: int) -> Estimates | No
     for least in (0, -side // 2):
         cells = np.indices((side,) * size).reshape(size, -1).T
         x = (cells + least).astype(float).reshape(-1, *law.event_shape)
-        log, factors = map(np.asarray, evaluate(x))
+        log, factors = map(np.asarray, evaluate(jnp.asarray(x)))
         masses = np.exp(np.where(log < 700, log, -np.inf))
         below = np.asarray(evaluate(jnp.asarray(x - 1))[0]).reshape(len(x))[
             (cells == 0).any(axis=1)
