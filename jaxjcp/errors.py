@@ -18,7 +18,7 @@ class Status(IntEnum):
     DIVERGENT = 1
     """A moment is infinite, or has no sign."""
     NO_MODE = 2
-    """The kernel is unbounded or flat."""
+    """The kernel is unbounded or flat, a set is in pieces, or an expected loss is infinite."""
     INACCURATE = 3
     """The error estimate exceeds the tolerance."""
     UNDECIDED = 4

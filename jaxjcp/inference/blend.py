@@ -97,7 +97,8 @@ class BlendTarget(Target):
         return self.lead.at(u)
 
     def log_kernel(self, u: Array) -> Estimate:
-        raise NotImplementedError
+        """A mixture has no exponent, so this is its density against Jeffreys' measure."""
+        return self.height(u, invariant=True)
 
     def log_density(self, u: Array) -> Estimate:
         value, rounding = self.density(self.at, u)

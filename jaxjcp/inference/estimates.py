@@ -32,9 +32,11 @@ def if_finite(estimate: Answer, expectation: Answer) -> Answer:
 
 def least_entropy_loss(batch: Batch) -> Answer:
     """E[η/e - log(η/e)] is least at e = E[η], and finite if E[log η] is too."""
-    coordinates = batch.problem.family.chart.coordinates
+    chart = batch.problem.family.chart
+    coordinates = chart.coordinates
     for label, (lower, _) in zip(coordinates.labels, coordinates.bounds, strict=True):
-        if lower < 0:
+        # The range of a mean is not declared, but a negative one has no log.
+        if lower < 0 and chart.name != "mean":
             raise ValueError(f"The entropy loss needs positive parameters, and {label} may not be.")
     mean = batch.moments("mean").mean
     logs = coordinates.trace(lambda params: jax.tree.map(jnp.log, params))

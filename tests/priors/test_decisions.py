@@ -38,6 +38,14 @@ def test_examples_7_and_8_are_equivariant():
     )
 
 
+def test_the_entropy_loss_takes_a_mean_that_is_positive():
+    by_mean = JCP.jeffreys(f.Exponential().reparameterize("mean")).update(X)
+    assert_allclose(by_mean.bayes_estimate(losses.entropy)["mean"], X.sum() / 4, rtol=1e-8)
+    signed = JCP.jeffreys(f.Normal(scale=3.0).reparameterize("mean")).update(X)
+    with pytest.raises(NumericalError):
+        signed.bayes_estimate(losses.entropy)
+
+
 def test_each_loss():
     posterior, law = JCP.jeffreys(f.Exponential()).update(X), stats.gamma(5, scale=1 / X.sum())
 
