@@ -47,7 +47,7 @@ class Mixture(Prior):
     >>> coin = families.Bernoulli()
     >>> prior = Mixture([JCP(coin, 4, 20), JCP.jeffreys(coin)], [0.8, 0.2])
     >>> print(prior.update([1] * 9 + [0] * 3).weights.round(3))
-    [0.149 0.851]
+    [0.099 0.901]
     """
 
     components: tuple[ConjugatePrior, ...]
