@@ -1,6 +1,7 @@
 """The height above which a distribution of two or more parameters has a given mass."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -21,6 +22,45 @@ from jaxjcp.numerics.optimize import read_rays
 from jaxjcp.numerics.rule import MOST_DIMENSIONS, Frame, integrate
 from jaxjcp.numerics.superlevel import Piece, mass_above
 from jaxjcp.numerics.terms import Point
+
+_MORE_PANELS = {2: 4, 3: 2}
+
+
+class _Search(NamedTuple):
+    """The log of a region's depth, the step to it, and the piece before that step."""
+
+    log_depth: Array
+    move: Array
+    slope: Array
+    piece: Piece
+    steps: Array
+
+
+def _solve(cut: Callable[[Array], Piece], prob: Array, size: int) -> _Search:
+    """Newton's method on log(-log(1 - mass)), which is straight for a normal pair."""
+
+    def mass_of(log_depth: Array) -> tuple[Array, Piece]:
+        piece = cut(log_depth)
+        return piece.mass, piece
+
+    def step(search: _Search) -> _Search:
+        mass, slope, piece = jax.jvp(mass_of, (search.log_depth,), (jnp.ones(()),), has_aux=True)
+        rest = -jnp.log1p(-mass)
+        move = jnp.log(-jnp.log1p(-prob) / rest) * rest * (1 - mass) / slope
+        move = jnp.where(mass >= 1, -1.0, jnp.clip(move, -1.0, 1.0))
+        return _Search(search.log_depth + move, move, slope, piece, search.steps + 1)
+
+    def unfinished(search: _Search) -> Array:
+        beyond_error = jnp.abs(search.move * search.slope) > search.piece.error
+        return beyond_error & (jnp.abs(search.move) > 1e-6) & (search.steps < 20)
+
+    # Wilson and Hilferty's chi-squared quantile.
+    cube = 1 - 2 / (9 * size) + ndtri(prob) * (2 / (9 * size)) ** 0.5
+    guess = jax.lax.stop_gradient(jnp.log(size / 2 * jnp.maximum(cube, 0.1) ** 3))
+    empty = Piece(prob, 0 * prob, jnp.zeros(size), jnp.zeros(size))
+    return jax.lax.while_loop(
+        unfinished, step, _Search(guess, jnp.ones(()), prob, empty, jnp.int32(0))
+    )
 
 
 class ThresholdKernel(eqx.Module):
@@ -64,40 +104,19 @@ class ThresholdKernel(eqx.Module):
     ) -> Estimate:
         """A line may leave the region in one order and not in another, so each is tried in turn."""
         size = self.problem.dimension
-        # Wilson and Hilferty's chi-squared quantile.
-        cube = 1 - 2 / (9 * size) + ndtri(prob) * (2 / (9 * size)) ** 0.5
-        guess = jax.lax.stop_gradient(jnp.log(size / 2 * jnp.maximum(cube, 0.1) ** 3))
 
         def attempt(number: Array, best: Estimate) -> tuple[Estimate, Array]:
-            change = jnp.roll(jnp.eye(size), -number, axis=0)
-            turned, panels = frame.in_basis(change), 1 + (number >= size) * (7 - 2 * size)
+            turned = frame.in_basis(jnp.roll(jnp.eye(size), -number, axis=0))
+            panels = jnp.where(number < size, 1, _MORE_PANELS[size])
 
             def turn(fn: Height) -> Height:
                 return lambda v: fn(jnp.roll(v, number))
 
-            def cut(log_depth: Array) -> tuple[Array, Piece]:
-                piece = mass_above(
-                    turn(height), turn(density), turned, peak - jnp.exp(log_depth), panels
-                )
-                return piece.mass, piece
+            def cut(log_depth: Array) -> Piece:
+                level = peak - jnp.exp(log_depth)
+                return mass_above(turn(height), turn(density), turned, level, panels)
 
-            def step(state: Any) -> Any:
-                """Newton's method on log(-log(1 - mass)), which is straight for a normal pair."""
-                log_depth, _, _, _, steps = state
-                mass, slope, piece = jax.jvp(cut, (log_depth,), (jnp.ones(()),), has_aux=True)
-                rest = -jnp.log1p(-mass)
-                move = jnp.log(-jnp.log1p(-prob) / rest) * rest * (1 - mass) / slope
-                move = jnp.where(mass >= 1, -1.0, jnp.clip(move, -1.0, 1.0))
-                return log_depth + move, move, slope, piece, steps + 1
-
-            empty = Piece(prob, prob * 0, frame.centre, frame.centre)
-            log_depth, move, slope, piece, _ = jax.lax.while_loop(
-                lambda s: (
-                    (jnp.abs(s[1] * s[2]) > s[3].error) & (jnp.abs(s[1]) > 1e-6) & (s[4] < 20)
-                ),
-                step,
-                (guess, 1 + 0 * guess, jnp.ones(()), empty, 0),
-            )
+            log_depth, move, slope, piece, _ = _solve(cut, prob, size)
             error = piece.error + 10 * slope * move**2
             if not (self.invariant and self.problem.is_concave):
                 stray, doubt = self._stray(

@@ -145,7 +145,9 @@ class ExponentialFamily(eqx.Module):
 
     def fisher_information(self, params: Any) -> Array:
         """One observation's information, Jᵀ ∇²φ(θ) J, where J is the Jacobian of θ."""
-        return self.map_params(_fisher_information, params)
+        information = self.map_params(_fisher_information, params)
+        _require_digits(information, 2)
+        return information
 
     def cramer_rao_bound(
         self, params: Any, n: Any = 1, of: Callable[[Params], Any] | None = None
@@ -161,10 +163,7 @@ class ExponentialFamily(eqx.Module):
             raise ValueError(f"of must give a number or a vector, but gives {function.shapes}.")
         bound = self.map_params(Partial(_cramer_rao_bound, function), params)
         axes = 2 if function is None else 2 * function.shapes.ndim
-        if bound.ndim == axes and not is_traced(bound) and np.isnan(bound).any():
-            raise NumericalError(
-                "The information is too nearly singular to invert, or `of` has no derivative."
-            )
+        _require_digits(bound, axes)
         return bound / jnp.where(n > 0, n, jnp.nan).reshape(n.shape + (1,) * axes)
 
     def variance_function(self, mean: Any) -> Array:
@@ -240,6 +239,15 @@ class ExponentialFamily(eqx.Module):
         return f"{type(self).__name__}({', '.join(self.names)})"
 
 
+def _require_digits(values: Array, axes: int) -> None:
+    """Raise for one concrete result that is NaN."""
+    if values.ndim == axes and not is_traced(values) and np.isnan(values).any():
+        raise NumericalError(
+            "The information matrix loses its digits at these parameters, or is too nearly "
+            "singular to invert. Centre and rescale them, or use a built-in family."
+        )
+
+
 def _within_range(
     family: ExponentialFamily,
     fn: Callable[..., Any],
@@ -251,9 +259,8 @@ def _within_range(
     flat = chart.coordinates.flatten(params)
     member = family.member(flat)
     nudged = jnp.where(limits, chart.nudged(space, flat), flat)
-    inside = family.contains(flat, member) | (nudged != flat).any() & chart.coordinates.contains(
-        nudged
-    )
+    at_limit = (nudged != flat).any() & chart.coordinates.contains(nudged)
+    inside = family.contains(flat, member) | at_limit
 
     def masked(y: Array) -> Array:
         return y if y.dtype == bool else jnp.where(inside, y, jnp.nan)
@@ -271,7 +278,10 @@ def _member(family: ExponentialFamily, flat: Array, member: Member, x: None) -> 
 
 def _fisher_information(family: ExponentialFamily, flat: Array, member: Member, x: None) -> Array:
     if (orthogonal := family.space.orthogonal(member)) is None:
-        return family.information(member["natural"], family.slopes(flat))
+        variance, slopes = family.space.variance(member["natural"]), family.slopes(flat)
+        information = product(slopes.T, product(variance, slopes))
+        sizes = jnp.sum(jnp.abs(slopes) * product(jnp.abs(variance), jnp.abs(slopes)), axis=0)
+        return jnp.where(jnp.all(sizes < 3e7 * jnp.diag(information)), information, jnp.nan)
 
     def coordinates(member: Member) -> Array:
         return (family.space.orthogonal(member) or orthogonal)[0]
@@ -283,10 +293,8 @@ def _fisher_information(family: ExponentialFamily, flat: Array, member: Member, 
 def _cramer_rao_bound(
     of: Traced | None, family: ExponentialFamily, flat: Array, member: Member, x: None
 ) -> Array:
-    coordinates, information = (
-        family.chart.coordinates,
-        _fisher_information(family, flat, member, x),
-    )
+    coordinates = family.chart.coordinates
+    information = _fisher_information(family, flat, member, x)
     inverted = inverse(information)
     # The inverse loses as many digits as the parameters' variances are inflated.
     inverted = jnp.where(

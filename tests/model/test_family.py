@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from jaxjcp import JCP, ExponentialFamily, Parameterization
+from jaxjcp import JCP, ExponentialFamily, NumericalError, Parameterization
 from tests import declared
 from tests.declared import NEGATIVE, POSITIVE, REAL
 
@@ -64,6 +64,13 @@ def test_gamma_law_and_information():
     assert np.all(family.log_prob(params, -1.0) == -np.inf)
     exact = np.array([[special.polygamma(1, a), -1 / b], [-1 / b, a / b**2]]).transpose(2, 0, 1)
     assert_allclose(family.fisher_information(params), exact, rtol=1e-12)
+
+
+def test_information_that_cancels_is_refused():
+    found = declared.normal().fisher_information({"loc": [1e3, 1e9], "scale": 2.0})
+    assert_allclose(found[:, 1, 1], [0.5, np.nan], rtol=1e-8)
+    with pytest.raises(NumericalError, match="loses its digits"):
+        declared.normal().fisher_information({"loc": 1e9, "scale": 2.0})
 
 
 def test_the_inverse_is_found_at_any_scale():
