@@ -190,7 +190,7 @@ class DeclaredChart(Chart):
 
         def attempt(state: tuple[int, Array, Array]) -> tuple[int, Array, Array]:
             tried, best, lowest = state
-            ascent = ascend(local, starts[tried], 100)
+            ascent = ascend(local, starts[tried])
             u = ascent.x + jnp.where(ascent.converged, ascent.step, 0.0)
             better = -ascent.value < lowest
             return tried + 1, jnp.where(better, u, best), jnp.where(better, -ascent.value, lowest)

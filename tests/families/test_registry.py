@@ -51,9 +51,9 @@ def test_the_registry_and_the_manual_hold_every_family():
         family = build()
         assert (parameters, propriety) == (", ".join(family.names), family.space.propriety)
         x = family.distribution(params).sample(jax.random.key(0))
-        scope = vars(np) | vars(scipy.stats) | {"x": np.asarray(x), "expit": scipy.special.expit}
+        scope = vars(scipy.stats) | vars(np) | {"x": np.asarray(x), "expit": scipy.special.expit}
         scope |= {key: c.value for key, c in family.space.constants.items()} | params
-        scope |= {"k": family.space.size, "log": np.log, "abs": np.abs}
+        scope["k"] = family.space.size
         assert_allclose(
             family.statistic(x), np.hstack([eval(statistic, scope)]).ravel(), err_msg=name
         )
