@@ -71,19 +71,17 @@ class Mixture(Prior):
             raise ValueError(f"weights has shape {weights.shape}, for {len(parts)} components.")
         require("weights", weights, (weights >= 0) & (weights < np.inf), "finite and not negative")
         require("weights' sum", weights.sum(axis=-1), weights.sum(axis=-1) > 0, "positive")
-        safe = jnp.log(jnp.where(weights == 0, 1.0, weights))
-        self._assemble(parts, jnp.where(weights == 0, -jnp.inf, safe), jnp.zeros(()))
 
-    def _assemble(self, parts: list[ConjugatePrior], log_weights: Array, drift: Array) -> None:
         shapes = {f"component {k}": part.batch_shape for k, part in enumerate(parts)}
-        shape = broadcast_shapes(**shapes, weights=log_weights.shape[:-1])
+        shape = broadcast_shapes(**shapes, weights=weights.shape[:-1])
         parts = [part._with(updating.broadcast(part.state, shape)) for part in parts]
         answers = [_normalizer(part, number) for number, part in enumerate(parts)]
         self.components = tuple(parts)
         self.log_normalizers = jnp.stack([answer.value for answer in answers], axis=-1)
         self.error = jnp.stack([answer.error for answer in answers]).max(axis=0)
-        self.drift = jnp.broadcast_to(drift, shape)
-        self.log_weights = jnp.broadcast_to(jax.nn.log_softmax(log_weights), (*shape, len(parts)))
+        self.drift = jnp.zeros(shape)
+        log_weights = jax.nn.log_softmax(jnp.log(weights))
+        self.log_weights = jnp.broadcast_to(log_weights, (*shape, len(parts)))
 
     @property
     def family(self) -> ExponentialFamily:

@@ -136,6 +136,10 @@ def test_batches_measures_and_transformations():
         0.3
     )
     assert_allclose(slope, 4.5 / 21 - 0.5)
+    at_zero = jax.grad(lambda w: betas([4.5, 1], [16.5, 1], w).mean()["probs"])(jnp.array([0.0, 1]))
+    assert np.isnan(at_zero[0])
+    slope = jax.grad(lambda a: betas([a, 1], [16.5, 1], [1, 0]).update(1).mean()["probs"])(4.5)
+    assert_allclose(slope, 16.5 / 22**2)
 
 
 def test_refusals():
