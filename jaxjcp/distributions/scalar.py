@@ -15,7 +15,7 @@ Side = Array | bool
 
 
 class ScalarLaw(Law):
-    """A law with `cdf` and `icdf`. The private methods see scalars only."""
+    """A law with `cdf`, `icdf` and log tails. The private methods see scalars only."""
 
     def _tail(self, x: Array, upper: Side) -> Array:
         """A tail's probability at a point between the ends."""
@@ -42,6 +42,16 @@ class ScalarLaw(Law):
 
     def _cdf(self, x: Array) -> Array:
         return self._extended(self._tail, x, False, 0.0, 1.0)
+
+    def _log_tail(self, x: Array, upper: Side) -> Array:
+        """The logarithm of `_tail`."""
+        return jnp.log(self._tail(x, upper))
+
+    def _log_cdf(self, x: Array) -> Array:
+        return self._extended(self._log_tail, x, False, -jnp.inf, 0.0)
+
+    def _log_survival(self, x: Array) -> Array:
+        return self._extended(self._log_tail, x, True, -jnp.inf, 0.0)
 
     def _gap(self, q: Array, x: Array) -> Array:
         """cdf(x) - q, by way of the smaller tail."""
@@ -80,6 +90,14 @@ class ScalarLaw(Law):
         """P(X <= value)."""
         return self._map("_cdf", as_float(value))
 
+    def log_cdf(self, value: Any) -> Array:
+        """log P(X <= value)."""
+        return self._map("_log_cdf", as_float(value))
+
+    def log_survival(self, value: Any) -> Array:
+        """log P(X > value)."""
+        return self._map("_log_survival", as_float(value))
+
     def icdf(self, q: Any) -> Array:
         """The least value whose cdf reaches q, as a float; the ends of the support at 0 and 1."""
         return self._map("_icdf", as_float(q))
@@ -92,8 +110,10 @@ class CountLaw(ScalarLaw):
         """The greatest count that can occur."""
         return jnp.where(self.variance == 0, self.mean, self._ends()[1])
 
-    def _cdf(self, x: Array) -> Array:
-        return super()._cdf(jnp.floor(x))
+    def _extended(
+        self, tail: Callable[[Array, Side], Array], x: Array, upper: Side, none: float, whole: float
+    ) -> Array:
+        return super()._extended(tail, jnp.floor(x), upper, none, whole)
 
     def _icdf(self, q: Array) -> Array:
         law, q = jax.lax.stop_gradient((self, q))
@@ -107,22 +127,7 @@ class LogTailLaw(ScalarLaw):
     """A continuous law whose tails have logarithms even where they underflow."""
 
     def _log_tail(self, x: Array, upper: Side) -> Array:
-        """The logarithm of `_tail`."""
         raise NotImplementedError
 
     def _tail(self, x: Array, upper: Side) -> Array:
         return jnp.exp(self._log_tail(x, upper))
-
-    def _log_cdf(self, x: Array) -> Array:
-        return self._extended(self._log_tail, x, False, -jnp.inf, 0.0)
-
-    def _log_survival(self, x: Array) -> Array:
-        return self._extended(self._log_tail, x, True, -jnp.inf, 0.0)
-
-    def log_cdf(self, value: Any) -> Array:
-        """log P(X <= value)."""
-        return self._map("_log_cdf", as_float(value))
-
-    def log_survival(self, value: Any) -> Array:
-        """log P(X > value)."""
-        return self._map("_log_survival", as_float(value))

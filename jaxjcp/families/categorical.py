@@ -19,6 +19,7 @@ class _Definition(Trials):
     oblique = ("default", "mean")
     support = Support("whole numbers from 0 to k - 1")
     propriety = "each alpha > -1/2, and their sum < beta + 1/2"
+    is_ordered = False
 
     def is_valid(self, x: Array) -> Array:
         return self.in_support(x)

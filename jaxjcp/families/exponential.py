@@ -17,6 +17,7 @@ from jaxjcp.model.space import Member
 class _Definition(GammaStatistic):
     parameterizations: ClassVar = {"default": {"rate": POSITIVE}}
     support = Support("x >= 0", constraints.nonnegative)
+    has_conjugate_censoring = True
 
     @property
     def action(self) -> Action:

@@ -17,7 +17,11 @@ from jaxjcp.model.space import Member
 
 class _Definition(Waiting):
     counted = 1
+    has_conjugate_censoring = True
     limits: ClassVar = {"probs": (1.0,), "logits": (math.inf,)}
+
+    def censored_statistic(self, x: Array) -> Array:
+        return x + 1
 
     def log_base_measure(self, x: Array) -> Array:
         return jnp.zeros(())

@@ -17,6 +17,7 @@ from jaxjcp.numerics.special import log, log_over
 class _Definition(GammaStatistic):
     parameterizations: ClassVar = {"default": {"alpha": POSITIVE}}
     support = Support("x >= scale")
+    has_conjugate_censoring = True
 
     @property
     def powers(self) -> dict[str, Any]:

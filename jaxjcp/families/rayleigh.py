@@ -16,6 +16,7 @@ from jaxjcp.numerics.special import log
 class _Definition(GammaStatistic):
     parameterizations: ClassVar = {"default": {"scale": POSITIVE}}
     support = POSITIVES
+    has_conjugate_censoring = True
 
     @property
     def powers(self) -> dict[str, Any]:

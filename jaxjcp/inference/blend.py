@@ -1,5 +1,6 @@
 """One mixture of proper distributions, as a density and through its components' marginals."""
 
+from dataclasses import replace
 from typing import Any
 
 import equinox as eqx
@@ -73,6 +74,14 @@ class Blend(Problem):
 
     parts: tuple[Problem, ...] = ()
 
+    @property
+    def bulk(self) -> int:
+        return self.parts[0].bulk
+
+    def lead(self) -> Problem:
+        """A problem that gives coordinates for any component's state."""
+        return replace(self.parts[0], measure=self.measure, in_chart=self.in_chart)
+
     def known_status(self, state: Any) -> tuple[Array, Array]:
         return code(~state.is_valid, Status.INVALID), jnp.array(True)
 
@@ -83,7 +92,7 @@ class Blend(Problem):
         ), jnp.zeros(())
 
     def target(self, state: Any) -> "BlendTarget":
-        lead = Problem(self.family, self.measure, self.in_chart).target(state.heaviest)
+        lead = self.lead().target(state.heaviest)
         return BlendTarget(self, state, lead.exponent, lead, self.density(state)[0])
 
 
@@ -130,10 +139,11 @@ class BlendStartKernel(StartKernel):
 
     def guess(self, target: Target) -> Start:
         assert isinstance(target, BlendTarget)
+        assert isinstance(target.problem, Blend)
         lead, state = target.lead, target.state
         start, peaks = first_guess(lead), []
         for part, log_weight in zip(state.parts, state.log_weights, strict=True):
-            own = lead.problem.target(part)
+            own = target.problem.lead().target(part)
             peak = first_guess(own).frame.centre
             if isinstance(lead, CentredTarget):
                 peak = lead.axes.locate(own.at(peak)[1])

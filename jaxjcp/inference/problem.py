@@ -103,6 +103,11 @@ class Problem(eqx.Module):
         return self.grid.dimension
 
     @property
+    def bulk(self) -> int:
+        """Roughly how many times costlier one evaluation is than a small family's."""
+        return self.family.space.bulk
+
+    @property
     def is_jcp(self) -> bool:
         """Whether the measure is Jeffreys'."""
         return isinstance(self.measure, Jeffreys)
@@ -144,15 +149,19 @@ class Problem(eqx.Module):
         """The problem in coordinates that end where the parameters do, as polar ones may not."""
         return self.aligned() if self.family.space.angles else self
 
+    def exponent(self, state: State) -> Exponent:
+        """One distribution's α·θ - βφ(θ)."""
+        return self.family.space.exponent(state)
+
     def target(self, state: State) -> Target:
         """One distribution, in the family's own coordinates or else in those of the parameters."""
         if self.is_centred:
             return CentredTarget.of(self, state)
-        return ChartTarget(self, state, self.family.space.exponent(state))
+        return ChartTarget(self, state, self.exponent(state))
 
     def density(self, state: State) -> tuple[Density, Array]:
         """One distribution's unnormalized density, and the offset that it leaves out."""
-        exponent = self.family.space.exponent(state)
+        exponent = self.exponent(state)
         return Partial(_log_density, self, exponent), exponent.offset
 
     def shortcut(self, state: State) -> Shortcut:

@@ -43,7 +43,7 @@ def _status(problem: Problem, state: State) -> jax.Array:
 
 
 def _offset(problem: Problem, state: State) -> jax.Array:
-    return problem.family.space.exponent(state).offset
+    return problem.exponent(state).offset
 
 
 class Route(NamedTuple):
@@ -81,7 +81,7 @@ class Batch(NamedTuple):
 
     def _lanes(self, most: int) -> int:
         """Fewer elements are vectorized together when each is large."""
-        return max(1, most // self.problem.family.space.bulk)
+        return max(1, most // self.problem.bulk)
 
     @property
     def start_kernel(self) -> type[StartKernel]:
@@ -96,7 +96,7 @@ class Batch(NamedTuple):
     def is_heavy(self, start: Any) -> bool:
         """Whether an integral from this start has very many nodes, or costly ones."""
         problem = self.problem
-        return start is not None and (problem.dimension > 2 or problem.family.space.bulk > 2)
+        return start is not None and (problem.dimension > 2 or problem.bulk > 2)
 
     def require_integrals(self) -> None:
         """Refuse a family with too many parameters."""

@@ -1,7 +1,7 @@
 """One distribution as a density over unconstrained coordinates u."""
 
 import abc
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import equinox as eqx
 import jax
@@ -124,14 +124,16 @@ class CentredTarget(Target):
     axes: Centred
 
     @staticmethod
-    def of(problem: "Problem", state: Any) -> "CentredTarget":
-        """A prior that is not a JCP may be proper without a centre. It then gets ordinary axes."""
+    def of(problem: "Problem", state: Any, spare: Any = None) -> "CentredTarget":
+        """Without a centre, a prior that is no JCP gets `spare`'s axes, or ordinary ones."""
         space = problem.family.space
         exponent = axes = space.exponent(state)
         assert isinstance(exponent, Centred)
         if not problem.is_jcp:
             theta = space.domain.constrain(jnp.asarray(ordinary_point(space.domain.size)))
             ordinary = space.state_type.expected(space, space.member(theta)).scaled(jnp.float64(2))
+            if spare is not None:
+                ordinary = select(cast(Centred, space.exponent(spare)).has_centre, spare, ordinary)
             axes = space.exponent(select(exponent.has_centre, state, ordinary))
         assert isinstance(axes, Centred)
         return CentredTarget(problem, state, exponent, axes)

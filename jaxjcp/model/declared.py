@@ -11,12 +11,15 @@ from jax import Array
 from numpyro.distributions import Distribution, constraints
 from numpyro.distributions.constraints import Constraint
 
+from jaxjcp.distributions.inversion import least_root
 from jaxjcp.model.coordinates import Coordinates, Shape
 from jaxjcp.model.definition import Definition
 from jaxjcp.model.groups import Action, Group
 from jaxjcp.model.observations import SampleSpace, needed
 from jaxjcp.model.space import Member
 from jaxjcp.numerics.traced import Traced
+
+_BIG = 1e300
 
 
 def read_domain(domain: Constraint | Sequence[Constraint], dimension: int | None) -> Coordinates:
@@ -90,6 +93,11 @@ class Declared(Definition):
     def log_partition(self, theta: Array) -> Array:
         return needed(self.function, "log_partition")((theta,)).reshape(())
 
+    def require(self, *parts: str) -> None:
+        tail = self.log_cdf or self.log_survival
+        for part in parts:
+            needed(self.sampler if part == "sampler" else tail, part)
+
     def log_density(self, theta: Array, x: Array) -> Array:
         """θ·t(x) - φ(θ) + log k(x), for one observation."""
         linear = jnp.sum(theta * self.observations.statistic(x))
@@ -104,6 +112,27 @@ class Declared(Definition):
         if tails[wanted] is None and (complement := tails[other]) is not None:
             return jax.nn.log1mexp(-complement((theta, x)).reshape(()))
         return needed(tails[wanted], wanted)((theta, x)).reshape(())
+
+    def quantile(self, theta: Array, q: Array) -> Array:
+        """The least x whose cdf reaches q, by bisection. A Newton step carries the derivative."""
+        support = self.observations.support.constraint
+        ends = (
+            getattr(support, end, x) for end, x in (("lower_bound", -_BIG), ("upper_bound", _BIG))
+        )
+        low, high = (jnp.asarray(end, float) for end in ends)
+        is_discrete = support is not None and support.is_discrete
+
+        def gap(theta: Array, q: Array, x: Array) -> Array:
+            x = jnp.floor(x) if is_discrete else x
+            below, above = (jnp.exp(self.log_tail(theta, x, upper)) for upper in (False, True))
+            return jnp.where(q > 0.5, (1 - q) - above, below - q)
+
+        x = least_root(partial(gap, *jax.lax.stop_gradient((theta, q))), low, high)
+        if not is_discrete:
+            miss, slope = jax.jvp(partial(gap, theta, q), (x,), (jnp.ones(()),))
+            x -= (miss - jax.lax.stop_gradient(miss)) / jax.lax.stop_gradient(slope + (slope == 0))
+        ends = (jnp.where(jnp.abs(end) == _BIG, end * jnp.inf, end) for end in (low, high))
+        return jnp.select([(q > 0) & (q < 1), q == 0, q == 1], [x, *ends], jnp.nan)
 
     def distribution(self, member: Member) -> Distribution:
         return DeclaredLaw(self, member["natural"])
@@ -146,6 +175,10 @@ class DeclaredLaw(Distribution):
 
     def cdf(self, value: Any) -> Array:
         return jnp.exp(self.log_cdf(value))
+
+    def icdf(self, q: Any) -> Array:
+        """The least value whose cdf reaches q."""
+        return self._over_batch(self.definition.quantile, q)
 
     def sample(self, key: Array, sample_shape: Shape = ()) -> Array:
         sampler, shape = needed(self.definition.sampler, "sampler"), sample_shape + self.batch_shape

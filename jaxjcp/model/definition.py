@@ -45,6 +45,10 @@ class Definition(NaturalSpace):
     """The parameters that are periodic."""
     no_top: ClassVar[str] = "the density is unbounded towards a boundary, or flat."
     """Why a JMAP may not exist."""
+    has_conjugate_censoring: ClassVar[bool] = False
+    """Whether P(X > x) is exp(θ × `censored_statistic`), for a scalar θ."""
+    is_ordered: ClassVar[bool] = True
+    """Whether it means anything that one observation exceeds another."""
 
     @property
     @abc.abstractmethod
@@ -74,6 +78,18 @@ class Definition(NaturalSpace):
     @abc.abstractmethod
     def distribution(self, member: Member) -> Distribution:
         """The observation law, for a batch of members."""
+
+    def require(self, *parts: str) -> None:
+        """Refuse if any of these optional parts of a user's family is missing."""
+
+    @property
+    def least_limit(self) -> ArrayLike:
+        """The support's lower bound, where that is declared."""
+        return getattr(self.observations.support.constraint, "lower_bound", -jnp.inf)
+
+    def censored_statistic(self, x: Array) -> Array:
+        """What each limit adds to α, where censoring is conjugate."""
+        return self.observations.statistic(x)[..., 0]
 
     def is_valid(self, x: Array) -> Array:
         """Whether each observation can be counted."""

@@ -12,7 +12,7 @@ from jax import Array
 from numpyro.distributions.constraints import Constraint
 
 from jaxjcp.model.coordinates import Shape
-from jaxjcp.model.inputs import as_floats, first_position, require
+from jaxjcp.model.inputs import as_floats, broadcast_to, first_position, require
 from jaxjcp.numerics.traced import Traced
 
 
@@ -132,14 +132,33 @@ class SampleSpace(eqx.Module):
 
 
 class Sample(NamedTuple):
-    """Data with their weights, which have the shape of `x` before the event's axes."""
+    """Data with their weights and flags, which broadcast against `x` before the event's axes."""
 
     x: Any
     weights: Any
+    censored: Any
     axis: int | None
 
 
-def read_sample(space: SampleSpace, data: Any, axis: int | None, weights: Any) -> Sample:
+def _aligned(name: str, values: Any, leading: Shape, axis: int | None) -> Any:
+    """One value for all the observations, for each along the axis, or for each entry."""
+    shape = values.shape
+    if values.ndim == 1 and axis is not None:
+        values = values.reshape([-1 if i == axis else 1 for i in range(len(leading))])
+    if values.ndim and (
+        values.ndim != len(leading)
+        or any(a not in (1, b) for a, b in zip(values.shape, leading, strict=True))
+    ):
+        raise ValueError(
+            f"{name} has shape {shape}, but needs one entry per observation along axis {axis}, or "
+            f"the shape {leading} of x."
+        )
+    return values
+
+
+def read_sample(
+    space: SampleSpace, data: Any, axis: int | None, weights: Any, censored: Any = None
+) -> Sample:
     """Data as `update` takes them. A masked observation gets weight zero."""
     x, leading = space.read(data)
     if axis is not None and not leading and axis in (0, -1):
@@ -152,16 +171,7 @@ def read_sample(space: SampleSpace, data: Any, axis: int | None, weights: Any) -
     if np.ma.is_masked(weights):
         w = np.where(np.ma.getmaskarray(weights), 0.0, w)
     require("weights", w, (w >= 0) & (w < np.inf), "finite and not negative")
-    if w.ndim == 1 and axis is not None:
-        w = w.reshape([-1 if i == axis else 1 for i in range(len(leading))])
-    if w.ndim and (
-        w.ndim != len(leading)
-        or any(a not in (1, b) for a, b in zip(w.shape, leading, strict=True))
-    ):
-        raise ValueError(
-            f"weights has shape {np.shape(weights)}, but needs one entry per observation along "
-            f"axis {axis}, or the shape {leading} of x."
-        )
+    w = _aligned("weights", w, leading, axis)
     if np.ma.is_masked(data):
         masked = np.ma.getmaskarray(data).reshape(*leading, -1)
         if axis is None and np.any(masked.any(axis=-1) & ~masked.all(axis=-1)):
@@ -170,4 +180,8 @@ def read_sample(space: SampleSpace, data: Any, axis: int | None, weights: Any) -
                 "a regression, leave those rows out of both the design and the response."
             )
         w = w * ~masked.any(axis=-1)
-    return Sample(x, w, axis)
+    if censored is not None:
+        censored = _aligned("censored", as_floats(censored, "censored"), leading, axis)
+        known = (censored == 0) | (censored == 1) | (w == 0)
+        require("censored", broadcast_to(censored, known.shape), known, "true or false (1 or 0)")
+    return Sample(x, w, censored, axis)

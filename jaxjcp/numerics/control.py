@@ -27,6 +27,13 @@ def select(condition: Array, chosen: T, otherwise: T) -> T:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
 
 
+def select_rows(condition: Array, axes: int, chosen: T, otherwise: T) -> T:
+    """`select`, where the condition broadcasts against the leaves' first `axes` axes."""
+    return jax.tree.map(
+        lambda a, b: jnp.where(condition[(..., *[None] * (a.ndim - axes))], a, b), chosen, otherwise
+    )
+
+
 def update_where(condition: Array, update: Callable[[T], T], state: T) -> T:
     """Apply `update` if the condition holds. Unlike `cond`, skip it when no lane needs it."""
     return jax.lax.cond(

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,16 +12,18 @@ from jax.tree_util import Partial
 from jaxjcp.inference.blend import Blend, BlendState
 from jaxjcp.inference.evidence import offset_gain
 from jaxjcp.inference.mixing import BlendBatch
-from jaxjcp.inference.problem import Answer, Problem
+from jaxjcp.inference.problem import Answer
 from jaxjcp.inference.questions import Batch
 from jaxjcp.model import measures
+from jaxjcp.model.censoring import Censoring
 from jaxjcp.model.family import POINT_LANES, ExponentialFamily
+from jaxjcp.model.grouping import Labels
 from jaxjcp.model.inputs import as_floats, broadcast_shapes, require
 from jaxjcp.model.parameterization import Parameterization
-from jaxjcp.model.state import State
 from jaxjcp.numerics.batching import is_traced, map_elements
 from jaxjcp.priors import updating
 from jaxjcp.priors.conjugate import ConjugatePrior
+from jaxjcp.priors.data import Data
 from jaxjcp.priors.jcp import JCP
 from jaxjcp.priors.prior import Prior
 from jaxjcp.priors.reporting import deliver
@@ -34,6 +35,18 @@ def _normalizer(component: ConjugatePrior, number: int) -> Answer:
     answer = batch.normalizer()
     deliver(batch, answer, f"place as component {number} of a mixture")
     return answer._replace(value=jnp.where(answer.status == 0, answer.value, jnp.nan))
+
+
+def _alike(parts: list[ConjugatePrior]) -> list[ConjugatePrior]:
+    """Components with the labels of any, and room for the censoring limits of any."""
+    labels = {part._labels for part in parts} - {None}
+    if len(labels) > 1:
+        raise ValueError("Components must have the same group labels, in the same order.")
+    parts = [part._replace(labels=next(iter(labels), None)) for part in parts]
+    if counts := [part.censoring.weights.shape[-1] for part in parts if part.censoring]:
+        none = Censoring.none(parts[0].batch_shape)
+        return [p._replace(censoring=(p.censoring or none).padded(max(counts))) for p in parts]
+    return parts
 
 
 class Mixture(Prior):
@@ -74,7 +87,7 @@ class Mixture(Prior):
 
         shapes = {f"component {k}": part.batch_shape for k, part in enumerate(parts)}
         shape = broadcast_shapes(**shapes, weights=weights.shape[:-1])
-        parts = [part._with(updating.broadcast(part.state, shape)) for part in parts]
+        parts = _alike([part._broadcast(shape) for part in parts])
         answers = [_normalizer(part, number) for number, part in enumerate(parts)]
         self.components = tuple(parts)
         self.log_normalizers = jnp.stack([answer.value for answer in answers], axis=-1)
@@ -103,27 +116,34 @@ class Mixture(Prior):
 
     def reparameterize(self, parameterization: Parameterization | str) -> Self:
         parts = tuple(part.reparameterize(parameterization) for part in self.components)
-        return eqx.tree_at(lambda mixture: mixture.components, self, parts)
+        return self._replace(components=parts)
 
-    def _select(self, choose: Callable[[Array], Array]) -> Self:
-        parts = tuple(part._select(choose) for part in self.components)
-        arrays = map(choose, (self.log_weights, self.log_normalizers, self.error, self.drift))
-        return self._replaced(parts, *arrays)
+    @property
+    def _labels(self) -> Labels | None:
+        return self.components[0]._labels
 
-    def _replaced(self, *values: Any) -> Self:
-        return eqx.tree_at(
-            lambda m: (m.components, m.log_weights, m.log_normalizers, m.error, m.drift),
-            self,
-            values,
-        )
+    def _select(self, choose: Callable[[Array], Array], labels: Labels | None) -> Self:
+        names = "log_weights", "log_normalizers", "error", "drift"
+        parts = tuple(part._select(choose, labels) for part in self.components)
+        return self._replace(components=parts, **{n: choose(getattr(self, n)) for n in names})
 
-    def _add(self, data: State) -> Self:
+    def _evidence(self, data: Data, rtol: float | None) -> Answer:
+        answers = [part._evidence(data, rtol) for part in self.components]
+        values, errors, statuses = (jnp.stack(x, axis=-1) for x in zip(*answers, strict=True))
+        value = jax.nn.logsumexp(self.log_weights + values, axis=-1)
+        status = jnp.maximum(statuses.max(axis=-1), self._batch().normalizer().status)
+        return Answer(value, errors.max(axis=-1) + self.drift, status)
+
+    def _add(self, data: Data) -> Self:
         """Each weight gains the ratio of its component's normalizers."""
         parts = [part._add(data) for part in self.components]
         posterior = type(self)(parts, np.ones(len(parts)))
         shape, gains = posterior.batch_shape, []
         for before, after in zip(self.components, posterior.components, strict=True):
-            states = tuple(updating.broadcast(s, shape) for s in (before.state, data, after.state))
+            states = tuple(
+                updating.broadcast(s.state, s.state.batch_shape, shape)
+                for s in (before, data, after)
+            )
             gains.append(
                 map_elements(
                     Partial(offset_gain, after._batch().problem), states, shape, POINT_LANES
@@ -137,13 +157,11 @@ class Mixture(Prior):
         weights = jax.lax.stop_gradient(jnp.exp(log_weights))
         errors = rounding + (self.error + posterior.error)[..., None]
         drift = self.drift + 2 * jnp.sum(weights * (1 - weights) * errors, axis=-1)
-        return self._replaced(
-            posterior.components, log_weights, posterior.log_normalizers, posterior.error, drift
-        )
+        return posterior._replace(log_weights=log_weights, drift=drift)
 
     def _questions(self, rtol: Any) -> Batch:
-        problems = tuple(Problem(part.family, part.measure) for part in self.components)
-        states = tuple(part.state for part in self.components)
+        batches = [part._questions(rtol) for part in self.components]
+        problems, states = tuple(b.problem for b in batches), tuple(b.state for b in batches)
         state = BlendState(states, self.log_weights, self.log_normalizers, self.error, self.drift)
         return BlendBatch(
             Blend(self.family, measures.lebesgue.bind(self.family), parts=problems), state, rtol

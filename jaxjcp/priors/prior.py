@@ -1,6 +1,7 @@
 """The questions that any prior or posterior answers."""
 
 import abc
+import copy
 import math
 from collections.abc import Callable, Iterator
 from types import EllipsisType
@@ -18,13 +19,14 @@ from jaxjcp.inference.problem import Answer
 from jaxjcp.inference.questions import Batch
 from jaxjcp.model.coordinates import Params, Shape
 from jaxjcp.model.family import ExponentialFamily
+from jaxjcp.model.grouping import Labels
 from jaxjcp.model.inputs import as_floats, broadcast_shapes, require, require_float64
 from jaxjcp.model.losses import Loss
 from jaxjcp.model.parameterization import Parameterization
-from jaxjcp.model.state import State
 from jaxjcp.numerics.batching import is_traced
 from jaxjcp.numerics.traced import Traced
 from jaxjcp.priors import updating
+from jaxjcp.priors.data import Data, read_data
 from jaxjcp.priors.region import Region
 from jaxjcp.priors.reporting import Diagnosis, deliver, gather
 from jaxjcp.priors.summary import summary_table
@@ -57,11 +59,20 @@ class Prior(eqx.Module):
         """The same distribution in other parameters."""
 
     @abc.abstractmethod
-    def _add(self, data: State) -> Self:
+    def _add(self, data: Data) -> Self:
         """The posterior."""
 
     @abc.abstractmethod
-    def _select(self, choose: Callable[[Array], Array]) -> Self:
+    def _evidence(self, data: Data, rtol: float | None) -> Answer:
+        """The log marginal likelihood."""
+
+    @property
+    @abc.abstractmethod
+    def _labels(self) -> Labels | None:
+        """The names along the batch's last axis."""
+
+    @abc.abstractmethod
+    def _select(self, choose: Callable[[Array], Array], labels: Labels | None) -> Self:
         """The prior with a function applied to each array that begins with the batch's axes."""
 
     @abc.abstractmethod
@@ -72,31 +83,73 @@ class Prior(eqx.Module):
         """Select from the batch."""
         places = np.arange(math.prod(self.batch_shape)).reshape(self.batch_shape)
         chosen = jnp.asarray(places)[index] if not _is_concrete(index) else places[index]
-        axes = len(self.batch_shape)
-        return self._select(lambda x: x.reshape(places.size, *x.shape[axes:])[chosen])
+        axes, labels = len(self.batch_shape), self._labels
+        labels = labels.selected(places[index]) if labels and _is_concrete(index) else None
+        return self._select(lambda x: x.reshape(places.size, *x.shape[axes:])[chosen], labels)
+
+    @property
+    def groups(self) -> "pd.Index | None":
+        """The labels along the batch's last axis, if it came from `update(groups=)`."""
+        return self._labels.index if self._labels else None
+
+    def group(self, label: Any) -> Self:
+        """The distribution of the group with this label."""
+        if self.groups is None or label not in self.groups:
+            raise KeyError(f"There is no group {label!r}; the labels are {self.groups}.")
+        return self[..., self.groups.get_loc(label)]
 
     def __iter__(self) -> Iterator[Self]:
         if not self.batch_shape:
             raise TypeError("A single distribution has no batch to iterate over.")
         return (self[i] for i in range(self.batch_shape[0]))
 
-    def update(self, x: Any, *, axis: int | EllipsisType | None = ..., weights: Any = None) -> Self:
+    def update(
+        self,
+        x: Any,
+        *,
+        axis: int | EllipsisType | None = ...,
+        weights: Any = None,
+        groups: Any = None,
+        num_groups: int | None = None,
+        censored: Any = None,
+    ) -> Self:
         """The posterior: α + Σ w t(x), β + Σ w.
 
         Observations lie along `axis`, and the other axes before the family's `event_shape`
         broadcast against the batch. With `axis=None` all of them do. The default is 0, or None for
         a regression. Weight 0 or a mask drops an observation before it is validated.
+
+        `groups` labels each observation, and adds a last batch axis over the sorted labels. A prior
+        that has labels aligns by them. With `num_groups` they are codes from 0, and may be traced.
+        Where `censored` is true, the observation is known only to exceed x.
         """
+        return self._add(self._read(x, axis, weights, censored, groups, num_groups))
+
+    def log_evidence(
+        self,
+        x: Any,
+        *,
+        axis: int | EllipsisType | None = ...,
+        weights: Any = None,
+        groups: Any = None,
+        num_groups: int | None = None,
+        censored: Any = None,
+        rtol: float | None = None,
+    ) -> Array:
+        """The log marginal likelihood of data, given as to `update`. The prior must be proper."""
+        data = self._read(x, axis, weights, censored, groups, num_groups)
+        return deliver(self._batch(rtol), self._evidence(data, rtol), "evidence", own_shape=True)
+
+    def _read(self, x: Any, axis: int | EllipsisType | None, *others: Any) -> Data:
         axis = self.family.space.default_axis if axis is ... else axis
-        data = updating.summarize(self.family, x, axis, weights)
-        return self._add(data)
+        return read_data(self.family, x, axis, self._labels, *others)
 
     def update_statistics(self, total: Any, count: Any) -> Self:
         """The posterior after `count` observations whose statistics sum to `total`."""
         count = as_floats(count, "count")
         require("count", count, count >= 0, "zero or more")
         data = updating.state_of(self.family, total, _or_nan(count, count >= 0), ("total", "count"))
-        return self._add(data)
+        return self._add(Data(data))
 
     def is_proper(self) -> Array:
         """Whether the kernel has a finite integral. False where that is undecided."""
@@ -265,7 +318,14 @@ class Prior(eqx.Module):
             raise TypeError(
                 "summary gives a pandas table, so it cannot run under a transformation."
             )
-        return summary_table(self._batch(rtol), float(_read_prob(prob)))
+        return summary_table(self._batch(rtol), float(_read_prob(prob)), self.groups)
+
+    def _replace(self, **changes: Any) -> Self:
+        """A copy with other fields. `dataclasses.replace` would go through the constructor."""
+        changed = copy.copy(self)
+        for name, value in changes.items():
+            object.__setattr__(changed, name, value)
+        return changed
 
     def _batch(self, rtol: float | None = None) -> Batch:
         require_float64()

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxjcp.errors import ImproperError, NumericalError, Status
+from jaxjcp.inference.censored import CensoredState
 from jaxjcp.inference.problem import Answer
 from jaxjcp.inference.questions import Batch
 from jaxjcp.model.definition import Definition
@@ -33,10 +34,15 @@ def _flat(tree: Any) -> np.ndarray:
 
 
 def _improper(batch: Batch, question: str) -> ImproperError:
-    state, propriety = batch.state, batch.problem.family.space.propriety
+    space = batch.problem.family.space
+    state, propriety = batch.state, space.propriety
+    is_censored = isinstance(state, CensoredState)
+    state = state.sums if is_censored else state
     propriety = propriety if batch.problem.is_jcp else None
     alpha, beta = np.asarray(state.alpha), float(state.beta)
-    if beta == 0 and not alpha.any():
+    if is_censored or (beta == 0 and alpha.any() and space.has_conjugate_censoring):
+        cause = "Its data are all censored, or too few are exact to bound the parameters."
+    elif beta == 0 and not alpha.any():
         cause = "It is its measure alone, such as Jeffreys' prior, and has seen no data."
     elif state.is_tied:
         cause = "Its data are a single observation or all equal (tied), so they show no spread."
@@ -112,15 +118,19 @@ def gather(batch: Batch, answers: dict[int, Answer]) -> Answer:
     return Answer(*({name: x[i] for name, x in gathered.items()} for i in range(3)))
 
 
-def deliver(batch: Batch, answer: Answer, question: str, *, is_mode: bool = False) -> Any:
+def deliver(
+    batch: Batch, answer: Answer, question: str, *, is_mode: bool = False, own_shape: bool = False
+) -> Any:
     """The answer's value. For one concrete distribution, raise if it failed.
 
     A missed tolerance always raises. Parameters that merely lack an answer are NaN, unless all do.
+    With `own_shape` the answer's axes are a batch too, so only the prior's own faults raise there.
     """
     if not batch.shape and not is_traced(answer):
         statuses, errors = _flat(answer.status), _flat(answer.error)
         failed = statuses > Status.DIVERGENT
         missed = statuses == Status.INACCURATE
+        missed &= not (own_shape and statuses.size > 1)
         if missed.any() or (failed.size and failed.all()):
             status = Status.INACCURATE if missed.any() else Status(statuses.max())
             if is_mode and _is_improper(batch):

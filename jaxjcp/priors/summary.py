@@ -43,7 +43,7 @@ def _estimates(batch: Batch, prob: float) -> dict[str, Answer]:
     return answers | {"mean": moments.mean.map(columns), "sd": moments.second.map(columns)}
 
 
-def summary_table(batch: Batch, prob: float) -> "pd.DataFrame":
+def summary_table(batch: Batch, prob: float, groups: "pd.Index | None") -> "pd.DataFrame":
     """A row per batch element and entry of the parameters."""
     import pandas as pd  # noqa: PLC0415 - only tables need it, and it slows every program's start
 
@@ -56,4 +56,6 @@ def summary_table(batch: Batch, prob: float) -> "pd.DataFrame":
         return pd.DataFrame(table, pd.Index(labels, name="parameter"))
     axes = ["batch"] if len(batch.shape) == 1 else [f"batch_{i}" for i in range(len(batch.shape))]
     levels: list[Any] = [*map(range, batch.shape), pd.Categorical(labels, labels)]
+    if groups is not None:
+        axes[-1], levels[-2] = str(groups.name), groups
     return pd.DataFrame(table, pd.MultiIndex.from_product(levels, names=[*axes, "parameter"]))

@@ -1,7 +1,7 @@
-"""Building states from hyperparameters and data, and adding them."""
+"""Building states from hyperparameters, and adding them."""
 
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,14 +9,11 @@ import numpy as np
 from jax import Array
 
 from jaxjcp.model.coordinates import Shape
-from jaxjcp.model.definition import Definition
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.inputs import as_floats, broadcast_shapes, require
-from jaxjcp.model.observations import read_sample
 from jaxjcp.model.state import State
-from jaxjcp.numerics.batching import is_traced
-from jaxjcp.numerics.control import select
-from jaxjcp.numerics.traced import release
+
+T = TypeVar("T")
 
 
 @partial(jax.jit, static_argnums=(0, 3))
@@ -44,10 +41,11 @@ def state_of(
     return _from_hyperparameters(family.space.state_type, alpha, beta, shape)
 
 
-def broadcast(state: State, shape: Shape) -> State:
-    """The state with a larger batch shape."""
-    axes = len(state.batch_shape)
-    return jax.tree.map(lambda x: jnp.broadcast_to(x, shape + x.shape[axes:]), state)
+def broadcast(tree: T, before: Shape, shape: Shape) -> T:
+    """Arrays that begin with one batch shape, broadcast to a larger one."""
+    if before == shape:
+        return tree
+    return jax.tree.map(lambda x: jnp.broadcast_to(x, shape + x.shape[len(before) :]), tree)
 
 
 @jax.jit
@@ -59,41 +57,3 @@ def add(prior: State, data: State) -> State:
     """The posterior's state."""
     broadcast_shapes(prior=prior.beta.shape, data=data.beta.shape)
     return _merge(prior, data)
-
-
-@partial(jax.jit, static_argnums=3)
-def _summarize(
-    space: Definition, x: Array, weights: Array, axis: int | None
-) -> tuple[State, Array]:
-    """The data's state, and which observations are wrong. Those make their element NaN."""
-    event_shape = space.observations.event_shape
-    events = len(event_shape)
-    weights = jnp.broadcast_to(weights, x.shape[: x.ndim - events])
-    valid = space.is_valid(x)
-    wrong = (weights != 0) & ~(valid & (weights > 0))
-
-    # A valid observation stands in for the dropped ones, so that gradients meet no NaN.
-    rows = x.reshape(valid.size, *event_shape)
-    stand_in = jax.lax.stop_gradient(rows[jnp.argmax(valid.ravel())]) if valid.size else 1.0
-    x = jnp.where(valid.reshape(valid.shape + (1,) * events), x, stand_in)
-    weights = jnp.where(wrong, jnp.nan, jnp.where(valid, weights, 0.0))
-    if axis is None:
-        x, weights = jnp.expand_dims(x, weights.ndim), weights[..., None]
-    else:
-        x, weights = jnp.moveaxis(x, axis, weights.ndim - 1), jnp.moveaxis(weights, axis, -1)
-
-    # With no valid observation to stand in, dropped ones may have left NaN.
-    state, empty = (
-        space.summarize(x, weights),
-        space.summarize(x[..., :0, *[slice(None)] * events], weights[..., :0]),
-    )
-    return select(valid.any() | wrong.any(), state, empty), wrong
-
-
-def summarize(family: ExponentialFamily, x: Any, axis: int | None, weights: Any) -> State:
-    """The state of a user's data."""
-    sample = read_sample(family.observations, x, axis, weights)
-    state, wrong = _summarize(release(family.space), *sample)
-    if not is_traced(wrong) and np.any(wrong := np.asarray(wrong)):
-        raise family.observations.refuse(sample.x, wrong)
-    return state

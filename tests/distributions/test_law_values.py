@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from jaxjcp import distributions as laws
+from jaxjcp.distributions.scalar import LogTailLaw
 from tests.distributions.laws import (
     COUNTS,
     LOG_PROB,
@@ -70,7 +71,7 @@ def test_cdf_and_icdf(name):
         np.testing.assert_array_less(np.abs(law.icdf(expected) - x)[usable], slack)
 
 
-@pytest.mark.parametrize("name", [n for n in POINTS if hasattr(getattr(laws, n), "log_survival")])
+@pytest.mark.parametrize("name", [n for n in POINTS if issubclass(getattr(laws, n), LogTailLaw)])
 def test_log_tails(name):
     *parameters, x = columns(name)
     law = build(name, *parameters)

@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxjcp.errors import Status
 from jaxjcp.model.state import State
-from jaxjcp.numerics.control import select
+from jaxjcp.numerics.control import select, select_rows
 
 Pair = tuple[Array, Array]
 
@@ -145,11 +145,7 @@ class Referenced(State):
         merged = type(self)(alpha, beta, reference, first, second, doubt, anchored & (beta > 0))
         # Two parts without a centre may have one together.
         plain = self.from_hyperparameters(alpha, beta)
-        return jax.tree.map(
-            lambda a, b: jnp.where(jnp.expand_dims(anchored, range(beta.ndim, a.ndim)), a, b),
-            merged,
-            plain,
-        )
+        return select_rows(anchored, beta.ndim, merged, plain)
 
     @property
     def has_top(self) -> Array:

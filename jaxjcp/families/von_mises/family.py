@@ -46,6 +46,7 @@ _LIMITS = {"concentration": (0.0,)}
 class _OnThePlane(BuiltIn):
     """θ = κ (cos loc, sin loc)."""
 
+    is_ordered = False
     natural_range = (REAL, REAL)
     support, angles = REALS, ("loc",)
 
@@ -157,6 +158,7 @@ class _KnownConcentration(_OnThePlane):
 
 
 class _KnownLocation(OnePositive):
+    is_ordered = False
     natural_range = (NEGATIVE,)
     parameterizations: ClassVar = {"default": {"concentration": POSITIVE}}
     support, limits, sign = REALS, _LIMITS, -1.0

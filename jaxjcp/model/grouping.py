@@ -1,0 +1,132 @@
+"""Groups of unequal size: their labels, and their observations laid out in rows of one length."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxjcp.model.inputs import require
+from jaxjcp.model.state import State
+from jaxjcp.numerics.batching import array_module
+from jaxjcp.numerics.control import select_rows, update_where
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_WIDEST = 1024
+
+
+@jax.tree_util.register_static
+class Labels:
+    """The names along a batch's last axis. They are no array, so compiled code never sees them."""
+
+    def __init__(self, index: "pd.Index") -> None:
+        self.index = index
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Labels) and self.index.equals(other.index)
+
+    def __hash__(self) -> int:
+        return len(self.index)
+
+    def selected(self, places: np.ndarray) -> "Labels | None":
+        """Those of a selection by flat index, if its last axis still runs over distinct groups."""
+        if not np.ndim(places) or not places.size:
+            return None
+        columns = (places % len(self.index)).reshape(-1, places.shape[-1])
+        index = self.index[columns[0]]
+        return Labels(index) if index.is_unique and (columns == columns[0]).all() else None
+
+
+def read_labels(groups: Any, counted: Any, known: Labels | None) -> tuple[np.ndarray, Labels]:
+    """Each row's group number, among those `known` or else among the sorted distinct labels."""
+    import pandas as pd  # noqa: PLC0415 - only labels need it, and it slows every program's start
+
+    if isinstance(groups, jax.core.Tracer):
+        raise TypeError("Traced groups must be integer codes from 0; pass num_groups= with them.")
+    name = getattr(groups, "name", None)
+    if not isinstance(groups, pd.Series | pd.Index | pd.Categorical | np.ma.MaskedArray | list):
+        groups = np.asarray(groups, object if isinstance(groups, tuple) else None)
+    if getattr(groups, "ndim", 1) != 1 or len(groups) != len(counted):
+        raise ValueError(
+            f"groups has shape {np.shape(groups)}, but needs one label for each of the "
+            f"{len(counted)} observations."
+        )
+    codes, uniques = pd.Series(groups).factorize(sort=True)
+    if (missing := (codes < 0) & counted).any():
+        raise ValueError(
+            f"groups[{missing.argmax()}] is missing. Give that row a label, or drop it."
+        )
+    index = pd.Index(uniques.tolist() if isinstance(uniques, pd.CategoricalIndex) else uniques)
+    if known is None:
+        is_ranked = getattr(uniques, "ordered", True)
+        name = name if isinstance(name, str) and name not in ("", "parameter") else "group"
+        known = Labels((index if is_ranked else index.sort_values()).rename(name))
+    places = np.append(known.index.get_indexer(index), 0)[codes]
+    if (new := (places < 0) & counted).any():
+        raise ValueError(
+            f"groups[{new.argmax()}] = {index[codes[new.argmax()]]!r} is not among this prior's "
+            "labels. Give a new group its own prior."
+        )
+    return np.maximum(places, 0), known
+
+
+def read_codes(groups: Any, counted: Any, count: int) -> Any:
+    """Group numbers from 0. One out of range under a transformation is left so."""
+    codes = array_module(groups).asarray(groups)
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise ValueError(f"num_groups = {count!r} must be a positive integer.")
+    if codes.dtype.kind not in "iu" or codes.shape != counted.shape:
+        raise ValueError(
+            f"With num_groups, groups must be {len(counted)} integer codes, but has type "
+            f"{codes.dtype} and shape {codes.shape}."
+        )
+    codes = codes.astype(int)
+    require("groups", codes, (codes >= 0) & (codes < count) | ~counted, f"from 0 to {count - 1}")
+    return codes * counted
+
+
+class Rows(NamedTuple):
+    """Each group fills one or more adjacent rows, so padding at most triples the data."""
+
+    places: Array
+    """Which observation stands where, with axes (row, column)."""
+    filled: Array
+    owners: Array
+    """Each row's group; spare rows have the number after the last."""
+    firsts: Array
+    """Each group's first row."""
+
+    @staticmethod
+    def of(codes: Any, count: int) -> "Rows":
+        """The layout for observations in these groups."""
+        xp, size = array_module(codes), len(codes)
+        width = min(_WIDEST, 1 << (max(size // max(count, 1), 1) - 1).bit_length())
+        order = xp.argsort(codes, stable=True)
+        bounds = xp.searchsorted(codes[order], xp.arange(count + 1))
+        lengths = xp.maximum(1, -(-xp.diff(bounds) // width))
+        firsts = xp.concatenate([xp.zeros(1, int), xp.cumsum(lengths)])
+        rows = xp.arange(count + size // width)
+        owners = xp.searchsorted(firsts[1:], rows, side="right")
+        ranks = (bounds[owners] + (rows - firsts[owners]) * width)[:, None] + xp.arange(width)
+        filled = ranks < xp.append(bounds[1:], 0)[owners, None]
+        return Rows(order[xp.minimum(ranks, size - 1)], filled, owners, firsts[:-1])
+
+
+def merged_onward(states: State, owners: Array) -> State:
+    """Each state along the last batch axis, merged with all the later ones of the same owner."""
+    axis, count = len(states.batch_shape) - 1, len(owners)
+
+    def double(power: Array, states: State) -> State:
+        partners = jnp.arange(count) + (1 << power)
+        paired = (partners < count) & (owners[partners] == owners)
+
+        def merge(states: State) -> State:
+            later = jax.tree.map(lambda x: jnp.take(x, partners, axis, mode="clip"), states)
+            return select_rows(paired, axis + 1, states.merge(later), states)
+
+        return update_where(paired.any(), merge, states)
+
+    return jax.lax.fori_loop(0, (count - 1).bit_length(), double, states)
