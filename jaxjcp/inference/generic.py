@@ -20,6 +20,7 @@ from jaxjcp.inference.products import SHARE_OF_TOLERANCE, Moments, Products
 from jaxjcp.inference.start import Start
 from jaxjcp.inference.target import Target
 from jaxjcp.numerics.control import select
+from jaxjcp.numerics.mesh import rolled
 from jaxjcp.numerics.rule import integrate
 from jaxjcp.numerics.terms import EPS, Point, Tail, flag, has
 
@@ -55,8 +56,7 @@ def generic_moments(
         turn = (dimension - 1 - number) % dimension
 
         def integrand(*v: Array) -> Point:
-            rolled = [jax.lax.select_n(turn, *v[i::-1], *v[:i:-1]) for i in range(dimension)]
-            u = jnp.stack(rolled)
+            u = jnp.stack(rolled(v, turn))
             log, rounding = target.log_density(u)
             values = list(quantities(u))
             deviations = [value - lessons.centre[i] for i, value in enumerate(values)]

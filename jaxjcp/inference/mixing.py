@@ -28,7 +28,7 @@ class BlendBatch(Batch):
         return BlendStartKernel
 
     @property
-    def _parts(self) -> list[Batch]:
+    def parts(self) -> list[Batch]:
         assert isinstance(self.problem, Blend)
         pairs = zip(self.problem.parts, self.state.parts, strict=True)
         return [Batch(problem, state, self.rtol) for problem, state in pairs]
@@ -55,7 +55,7 @@ class BlendBatch(Batch):
     def marginal_route(self) -> tuple[type[MarginalKernel], Route]:
         if self._has_angles:
             return super().marginal_route()
-        parts = self._parts
+        parts = self.parts
         kinds = {part.problem.shortcut_type for part in parts}
         shortcut = kinds.pop() if len(kinds) == 1 else None
         routes = [part.aligned().route(shortcut) for part in parts]
@@ -69,6 +69,6 @@ class BlendBatch(Batch):
             return Moments(self.normalizer(), Answer(None, None, None), Answer(None, None, None))
         if self._has_angles:
             return super().moments(order, of)
-        parts = [part.moments(order, of) for part in self._parts]
+        parts = [part.moments(order, of) for part in self.parts]
         names, rtol = self.problem.family.names, self.tolerance(True)
         return pooled(parts, order, self.state.log_weights, self.normalizer(), names, rtol)

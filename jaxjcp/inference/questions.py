@@ -84,6 +84,11 @@ class Batch(NamedTuple):
         return max(1, most // self.problem.bulk)
 
     @property
+    def parts(self) -> list["Batch"]:
+        """The components, if these are mixtures."""
+        return []
+
+    @property
     def start_kernel(self) -> type[StartKernel]:
         """What finds the starts."""
         return StartKernel
@@ -104,6 +109,14 @@ class Batch(NamedTuple):
             raise ValueError(
                 f"Integrals are limited to {MOST_SAMPLED_DIMENSIONS} parameters, and this family "
                 f"has {self.problem.dimension}. Its modes still work. {_ELSEWHERE}"
+            )
+
+    def require_modes(self, question: str = "Modes") -> None:
+        """Refuse a family with too many parameters even for a search."""
+        if self.problem.dimension > MOST_MODE_DIMENSIONS:
+            raise ValueError(
+                f"{question} are limited to {MOST_MODE_DIMENSIONS} parameters, and this family has "
+                f"{self.problem.dimension}. {_ELSEWHERE}"
             )
 
     def _of(self, problem: Problem) -> "Batch":
@@ -130,6 +143,10 @@ class Batch(NamedTuple):
         adapted = integrating and problem.dimension > MOST_DIMENSIONS
         lanes = 1 if adapted else self._lanes(_SEARCH_LANES)
         return map_elements(self.start_kernel(problem, adapted), state, self.shape, lanes, adapted)
+
+    def first_start(self) -> Start:
+        """The start of a search, which has no limit of ten parameters."""
+        return self._start(False)
 
     def started(self) -> "Batch":
         """The batch with the start that several integrals will share."""
@@ -184,14 +201,11 @@ class Batch(NamedTuple):
         elif chosen is None:
             chosen = "newton" if invariant and problem.is_concave else "gradient"
         is_formula = chosen == "closed form" and problem.shortcut_type is ClosedForm
-        if problem.dimension > MOST_MODE_DIMENSIONS and not is_formula:
-            raise ValueError(
-                f"Modes are limited to {MOST_MODE_DIMENSIONS} parameters, and this family has "
-                f"{problem.dimension}. {_ELSEWHERE}"
-            )
+        if not is_formula:
+            self.require_modes()
         if chosen == "newton":
             problem = replace(problem, in_chart=True)
-        start = None if chosen == "closed form" else self._of(problem)._start(False)
+        start = None if chosen == "closed form" else self._of(problem).first_start()
         kernel = ModeKernel(problem, self.tolerance(False), invariant, chosen)
         lanes = {"closed form": POINT_LANES, "newton": _SEARCH_LANES, "gradient": 16}[chosen]
         return map_elements(kernel, (self.state, start), self.shape, self._lanes(lanes))

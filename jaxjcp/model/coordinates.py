@@ -185,6 +185,13 @@ class Coordinates:
         return np.array([(p.lower, p.upper) for p in self.pieces for _ in range(p.size)])
 
     @property
+    def interior(self) -> np.ndarray:
+        """The least and greatest number that each entry can be. Subnormal ones count as zero."""
+        bounds, inward = self.bounds, np.array([1.0, -1.0])
+        inside = np.nextafter(bounds, inward * np.inf)
+        return np.where(bounds == 0, inward * np.finfo(float).tiny, inside)
+
+    @property
     def labels(self) -> list[str]:
         """A name for each entry, such as `theta[0]`."""
         return [

@@ -3,6 +3,7 @@
 import abc
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -70,6 +71,10 @@ class Centred(Exponent):
     @abc.abstractmethod
     def member(self, w: Array) -> Member:
         """The inverse of `locate`."""
+
+    def members(self, *coordinates: Array) -> Member:
+        """Members along a first axis, from a vector for each coordinate of w."""
+        return jax.vmap(self.member, 1)(jnp.stack(coordinates))
 
     @abc.abstractmethod
     def drop(self, w: Array) -> tuple[Array, Array]:

@@ -48,6 +48,14 @@ def _entry(entry: Any, name: str) -> float:
     return float(entry)
 
 
+def read_shape(sample_shape: Any) -> tuple[int, ...]:
+    """A count, or several, as a shape."""
+    shape = np.atleast_1d(sample_shape)
+    if shape.size and (shape.ndim > 1 or shape.dtype.kind not in "iu" or (shape < 0).any()):
+        raise ValueError(f"sample_shape = {sample_shape!r} must be a tuple of counts.")
+    return tuple(map(int, shape))
+
+
 def first_position(name: str, wrong: Any) -> tuple[str, tuple[int, ...]]:
     """The first true entry, as text such as `x[2, 0]` and as an index."""
     index = tuple(int(i) for i in np.argwhere(np.asarray(wrong))[0])

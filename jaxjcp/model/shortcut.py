@@ -8,6 +8,7 @@ import equinox as eqx
 from jax import Array
 
 from jaxjcp.model.laws import Law
+from jaxjcp.model.space import Member
 
 
 class ClosedForm(NamedTuple):
@@ -17,6 +18,8 @@ class ClosedForm(NamedTuple):
     """The log normalizer, less the exponent's offset."""
     laws: list[Law]
     """One for each parameter."""
+    draw: Callable[[Array, int], Member]
+    """From a key, so many members along a first axis."""
     covariance: Callable[[], Array] | None = None
     """The entries' covariances, if there are several. The diagonal is not read."""
 
@@ -56,6 +59,10 @@ class Line(eqx.Module):
     @abc.abstractmethod
     def power(self, entry: int) -> float | None:
         """The a for which a ratio is exp(a u), or None if it is random given u."""
+
+    @abc.abstractmethod
+    def draw(self, key: Array, u: Array) -> Member:
+        """For each u of a vector, a member drawn given it."""
 
     def bound(self, entry: int) -> float | None:
         """For a parameter that is instead its unit plus a deviation, the bound on that deviation.

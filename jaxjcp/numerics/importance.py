@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array
 
 from jaxjcp.numerics.control import select
+from jaxjcp.numerics.mesh import Mesh
 from jaxjcp.numerics.proposal import Proposal, fit
 from jaxjcp.numerics.rule import Frame
 
@@ -49,15 +50,25 @@ class _Weighed(NamedTuple):
     """Infinite where the density could not be computed."""
 
 
+def is_sound(log: Array, rounding: Array) -> Array:
+    """Whether a log density has been computed well enough to weigh a point by."""
+    return (log == -jnp.inf) | (log < jnp.inf) & (rounding < 1 + 0.1 * jnp.abs(log))
+
+
 def _weigh(
-    fn: LogDensity, proposal: Proposal, integers: Array, lead: float, fattening: float
+    fn: LogDensity, proposal: Proposal | Mesh, integers: Array, lead: float, fattening: float
 ) -> _Weighed:
     drawn = jax.lax.stop_gradient(proposal).draw((integers.T + 0.5) / 2**_BITS, lead, fattening)
     log, rounding = jax.vmap(fn)(drawn[0].T)
-    rounding = jnp.where(log == -jnp.inf, 0.0, rounding)
-    sound = (log < jnp.inf) & (rounding < 1 + 0.1 * jnp.abs(log))
+    rounding, sound = jnp.where(log == -jnp.inf, 0.0, rounding), is_sound(log, rounding)
     log_weights = jnp.where(sound, log - drawn[1], -jnp.inf)
     return _Weighed(drawn[0].T, drawn[1], log_weights, jnp.where(sound, rounding, jnp.inf))
+
+
+def pilot(fn: LogDensity, proposal: Proposal | Mesh) -> _Weighed:
+    """The first block of each scramble, from a widened proposal."""
+    first = _net(proposal.dimension)[0]
+    return jax.lax.map(lambda integers: _weigh(fn, proposal, integers, 1.1, 0.05), first)
 
 
 def refit(fn: LogDensity, proposal: Proposal, change: Array) -> tuple[Proposal, Array, Array]:
@@ -66,13 +77,12 @@ def refit(fn: LogDensity, proposal: Proposal, change: Array) -> tuple[Proposal, 
     Also gives the log of the density's rough integral, and the pilot's effective share of points.
     Where that is small, the weights are flattened, so that the proposal moves in steps.
     """
-    first = _net(len(change))[0]
-    pilot = jax.lax.map(lambda integers: _weigh(fn, proposal, integers, 1.1, 0.05), first)
-    logs, count = pilot.log_weights.ravel(), pilot.log_weights.size
+    points, log_proposal, logs, _ = pilot(fn, proposal)
+    logs, count = logs.ravel(), logs.size
     tempered = jax.nn.softmax(2.0 ** -np.arange(40)[:, None] * logs)
     shares = 1 / (count * jnp.sum(tempered**2, axis=1))
     weights = tempered[jnp.argmax(shares > 0.05)]
-    fitted = fit(change @ pilot.points.reshape(count, -1).T, weights, pilot.log_proposal.ravel())
+    fitted = fit(change @ points.reshape(count, -1).T, weights, log_proposal.ravel())
     return fitted, jax.nn.logsumexp(logs) - jnp.log(count), shares[0]
 
 
@@ -118,7 +128,7 @@ class Sample(NamedTuple):
 
 def sample(
     fn: LogDensity,
-    proposal: Proposal,
+    proposal: Proposal | Mesh,
     log_unit: Array,
     count: Callable[[Array, Array, Array], Tally],
     excess: Callable[[Sample], Array],
@@ -129,7 +139,7 @@ def sample(
     `count` tallies points, given their weights in units of `exp(log_unit)`, and their rounding.
     A larger `lead` puts more points in the first coordinate's tails.
     """
-    first, shifts = map(jnp.asarray, _net(len(proposal.warp)))
+    first, shifts = map(jnp.asarray, _net(proposal.dimension))
 
     def tally(integers: Array) -> tuple[Tally, Array]:
         u, _, log, rounding = _weigh(fn, proposal, integers, lead, 0.01)

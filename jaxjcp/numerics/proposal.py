@@ -49,6 +49,11 @@ class Proposal(NamedTuple):
         size = len(frame.centre)
         return Proposal(frame, jnp.zeros((size, 4 + 4 * size)))
 
+    @property
+    def dimension(self) -> int:
+        """The number of coordinates."""
+        return len(self.warp)
+
     def draw(self, uniforms: Array, lead: float, fattening: float) -> tuple[Array, Array]:
         """Points and their log density, with tails wider than those fitted.
 

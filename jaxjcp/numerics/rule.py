@@ -152,6 +152,12 @@ def integrate(
     return _integral(*_run_surveyed(fn, frame, [], rule, log_guess, tolerance))
 
 
+def place(fn: Integrand, frame: Frame, outer: list[Array], tolerance: Tolerance) -> Placement:
+    """Where a density's next coordinate lies, on a line for each lane of the outer ones."""
+    rule = Trapezoid.start(tolerance.log_floor.shape, 0)
+    return _run_surveyed(fn, frame, outer, rule, tolerance.log_floor, tolerance)[0].placement
+
+
 def tabulate(fn: Integrand, frame: Frame, log_guess: Array, tolerance: Tolerance) -> Table:
     """The marginal distribution of the first coordinate under a density on R^k."""
     survey, panels = _run_surveyed(fn, frame, [], Panels.empty(), log_guess, tolerance)

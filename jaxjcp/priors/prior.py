@@ -14,13 +14,13 @@ import numpy as np
 from jax import Array
 
 from jaxjcp.errors import Status
-from jaxjcp.inference import estimates, sets
+from jaxjcp.inference import draws, estimates, sets
 from jaxjcp.inference.problem import Answer
 from jaxjcp.inference.questions import Batch
 from jaxjcp.model.coordinates import Params, Shape
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.grouping import Labels
-from jaxjcp.model.inputs import as_floats, broadcast_shapes, require, require_float64
+from jaxjcp.model.inputs import as_floats, broadcast_shapes, read_shape, require, require_float64
 from jaxjcp.model.losses import Loss
 from jaxjcp.model.parameterization import Parameterization
 from jaxjcp.numerics.batching import is_traced
@@ -312,6 +312,18 @@ class Prior(eqx.Module):
             raise TypeError(f"loss must be one of jaxjcp.losses or a function, not {loss!r}.")
         return self._ordered(deliver(batch, answer, "Bayes estimate"))
 
+    def sample(self, key: Array, sample_shape: int | Shape = ()) -> Params:
+        """Independent draws, with shape `sample_shape + batch` before each parameter's own.
+
+        They are exact up to three parameters, and for any closed form. They have no derivative.
+        """
+        shape, batch = (
+            read_shape(sample_shape),
+            (_underivable(self) if is_traced(self) else self)._batch(),
+        )
+        flat = deliver(batch, draws.draw(batch, key, math.prod(shape)), "draws")
+        return self.family.chart.coordinates.unflatten(flat.reshape(shape + flat.shape[1:]))
+
     def summary(self, prob: float = 0.95, *, rtol: float | None = None) -> "pd.DataFrame":
         """A row per batch element and parameter: JMAP, median, interval, mean, sd and status."""
         if is_traced(self, prob):
@@ -360,6 +372,19 @@ class Prior(eqx.Module):
         answer = sets.threshold(batch, invariant, self._mass(prob), normalizer)
         level = deliver(batch, answer, "JHPD region" if invariant else "HPD region")
         return Region(batch, normalizer, level - normalizer.value, invariant)
+
+
+@jax.custom_jvp
+def _underivable(prior: Prior) -> Prior:
+    return prior
+
+
+@_underivable.defjvp
+def _refuse_derivative(primals: Any, tangents: Any) -> Any:
+    raise TypeError(
+        "Draws come from rejection sampling, so they have no derivative. Differentiate mean(of=) or "
+        "quantile instead, or apply jax.lax.stop_gradient to the prior."
+    )
 
 
 def _is_concrete(index: Any) -> bool:

@@ -90,6 +90,12 @@ def _failure(batch: Batch, status: Status, error: float, question: str) -> Excep
             "and have its least expectation inside the parameter space; for one with a kink, use "
             "losses.absolute or quantile. Otherwise pass a larger rtol."
         )
+    if question == "draws":
+        return NumericalError(
+            "The draws failed their check: the sampler could not be shown to cover the whole "
+            "distribution, or its chains did not mix. Centre and rescale the data, use a built-in "
+            "family, or add data."
+        )
     if question.endswith("MAP") and error == np.inf:
         return NumericalError(
             f"No {question} was found: the search ended at no strict maximum. The density may be "

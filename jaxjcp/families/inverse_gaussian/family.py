@@ -48,7 +48,7 @@ def _positive(**charts: tuple[str, ...]) -> dict[str, dict[str, Any]]:
     return {chart: dict.fromkeys(names, POSITIVE) for chart, names in charts.items()}
 
 
-def _complete(given: Params, length: int) -> Member:
+def _complete(given: Params, length: int = 2) -> Member:
     """Every parameter from any two, with the first entries of the vectors."""
     known = {**given}
     if "cv" in known:
@@ -98,7 +98,7 @@ class _BothUnknown(BuiltIn):
         return -0.75 * (jnp.log(-theta[0]) + jnp.log(-theta[1])) - jnp.log(2.0), jnp.ones(())
 
     def complete(self, given: Params) -> Member:
-        return _complete(given, 2)
+        return _complete(given)
 
     def member(self, theta: Array) -> Member:
         given = {"psi": jnp.sqrt(-theta[0]) / jnp.sqrt(-theta[1]), "lam": -2 * theta[1]}
@@ -127,7 +127,9 @@ class _BothUnknown(BuiltIn):
 
     def shortcut(self, state: CentredSums, chart: Chart) -> Line:
         vector = _VECTORS.get(chart.keys[0])
-        return DriftLine(state, vector or tuple(_QUANTITIES[name] for name in chart.keys))
+        return DriftLine(
+            state, vector or tuple(_QUANTITIES[name] for name in chart.keys), _complete
+        )
 
 
 class _KnownShape(HalfNormalPosterior):

@@ -1,16 +1,22 @@
 """Inverse Gaussian JCPs reduced to the drift ψ = 1/μ, in the coordinate u = log(ψ / its mode)."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxjcp.families.inverse_gaussian.state import CentredSums
+from jaxjcp.model.coordinates import Params
 from jaxjcp.model.shortcut import Line
+from jaxjcp.model.space import Member
 from jaxjcp.numerics.incomplete_gamma import gamma_tail
 from jaxjcp.numerics.special import log_gamma_ratio, log_near_one, polynomial, stirling_error
+from jaxjcp.numerics.variates import log_gamma_draws
 
 
 class Quantity(NamedTuple):
@@ -53,7 +59,10 @@ class DriftLine(Line):
     """
 
     quantities: tuple[Quantity, ...] = eqx.field(static=True)
+    complete: Callable[[Params], Member] = eqx.field(static=True)
     state: CentredSums
+    psi: Array
+    lam: Array
     shape: Array
     constant: Array
     linear: Array
@@ -66,7 +75,12 @@ class DriftLine(Line):
     shoulder: Array
     concentrated: Array
 
-    def __init__(self, state: CentredSums, quantities: tuple[Quantity, ...]) -> None:
+    def __init__(
+        self,
+        state: CentredSums,
+        quantities: tuple[Quantity, ...],
+        complete: Callable[[Params], Member],
+    ) -> None:
         (first, second), beta, discriminant = state.alpha, state.beta, state.discriminant
         s, slope = (beta + 1) / 2, 2 * beta + 1
         # At the mode, p = α₁ψ solves (2β + 1)p² - 2β²p = α₁α₂. Its lead over β would cancel.
@@ -86,6 +100,7 @@ class DriftLine(Line):
         lam = 2 * s / q
 
         self.quantities, self.state, self.shape = quantities, state, s
+        self.complete, self.psi, self.lam = complete, psi, lam
         self.constant, self.linear, self.square = (
             second / q,
             -beta / (2 * s * lead),
@@ -155,6 +170,13 @@ class DriftLine(Line):
             if self.quantities[entry].plus_psi:
                 relative *= jnp.exp(self._log_product_mean(entry, u) - self.log_mean(entry, u))
         return relative
+
+    def draw(self, key: Array, u: Array) -> Member:
+        log_ratio = log_gamma_draws(key, jnp.full_like(u, self.shape)) - self._log_rate(u)
+        tiny, huge = np.finfo(float).tiny, np.finfo(float).max
+        psi, lam = self.psi * jnp.exp(u), self.lam * jnp.exp(log_ratio)
+        given = {"psi": jnp.clip(psi, tiny, huge), "lam": jnp.clip(lam, tiny, huge)}
+        return jax.vmap(self.complete)(given)
 
     def power(self, entry: int) -> float | None:
         quantity = self.quantities[entry]

@@ -21,6 +21,7 @@ from jaxjcp.numerics.special import (
     trigamma_excess,
 )
 from jaxjcp.numerics.terms import EPS
+from jaxjcp.numerics.variates import log_gamma_draws
 
 
 class GammaExponent(Centred):
@@ -99,6 +100,9 @@ class GammaLine(Line):
     def decay(self, entries: tuple[int, ...]) -> Array:
         lost = (jnp.inf if 1 in entries else len(entries)) if self.means else 0
         return jnp.array([self.exponent.ridge.beta - 0.5 - lost, jnp.inf])
+
+    def draw(self, key: Array, u: Array) -> Member:
+        return self.exponent.members(u, log_gamma_draws(key, self._sizes(u)[1]))
 
     def bound(self, entry: int) -> float | None:
         return jnp.inf if self.means and entry == 0 else None

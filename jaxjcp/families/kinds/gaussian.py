@@ -21,6 +21,7 @@ from jaxjcp.model.shortcut import ClosedForm
 from jaxjcp.model.space import Member, NaturalSpace
 from jaxjcp.numerics.special import HALF_LOG_TAU, exp_deficit, log_gamma_rest
 from jaxjcp.numerics.terms import EPS
+from jaxjcp.numerics.variates import log_gamma_draws
 
 PRECISION_POWERS = {"scale": -0.5, "variance": -1.0, "precision": 1.0}
 
@@ -184,9 +185,15 @@ class Gaussian(BuiltIn):
         log_mass = log_gamma_rest(jnp.log(beta / 2)) + jnp.log(jnp.pi / beta) / 2
         # The two are uncorrelated, if |μ| times the other has a mean at all.
         across = jnp.where(beta > 1 - 2 * power, 0.0, jnp.nan)
-        return ClosedForm(
-            log_mass, [loc, Power(LogGamma(beta / 2), top[name], power)], lambda: across
-        )
+
+        def draw(key: Array, count: int) -> Member:
+            first, second = jax.random.split(key)
+            log_scale = -log_gamma_draws(first, jnp.full(count, beta / 2)) / 2
+            deviation = jax.random.normal(second, (count,)) * jnp.exp(log_scale) / jnp.sqrt(beta)
+            return self.exponent(state).members(log_scale, deviation)
+
+        laws = [loc, Power(LogGamma(beta / 2), top[name], power)]
+        return ClosedForm(log_mass, laws, draw, lambda: across)
 
 
 class _Exponent(Centred):

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from numpyro.distributions import Distribution
@@ -138,7 +139,12 @@ class KnownScale(BuiltIn):
         values = state.alpha[0] / state.beta, self.known["scale"] / jnp.sqrt(state.beta)
         mean, std = (chart.read(self, self.complete({"loc": value}))[0] for value in values)
         log_mass = HALF_LOG_TAU - jnp.log(state.beta) / 2
-        return ClosedForm(log_mass, [laws.Affine(laws.Gaussian(), mean, std)])
+
+        def draw(key: Array, count: int) -> Member:
+            normal = jax.random.normal(key, (count,))
+            return self.exponent(state).members(normal / jnp.sqrt(state.beta))
+
+        return ClosedForm(log_mass, [laws.Affine(laws.Gaussian(), mean, std)], draw)
 
 
 class _Exponent(Centred):

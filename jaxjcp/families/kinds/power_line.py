@@ -7,6 +7,7 @@ from jax import Array
 from jaxjcp.model.exponent import Centred
 from jaxjcp.model.parameterization import Chart
 from jaxjcp.model.shortcut import Line
+from jaxjcp.model.space import Member
 
 
 class PowerLine(Line):
@@ -37,6 +38,9 @@ class PowerLine(Line):
 
     def log_mean(self, entry: int, u: Array) -> Array:
         return self.own_power * u
+
+    def draw(self, key: Array, u: Array) -> Member:
+        return self.exponent.members(u)
 
     def power(self, entry: int) -> float:
         return self.own_power

@@ -20,6 +20,7 @@ from jaxjcp.model.space import Member
 from jaxjcp.model.state import State
 from jaxjcp.numerics.special import exp_deficit, log_gamma_rest
 from jaxjcp.numerics.terms import EPS
+from jaxjcp.numerics.variates import log_gamma_draws
 
 
 class GammaPosterior(BuiltIn):
@@ -58,7 +59,11 @@ class GammaPosterior(BuiltIn):
         exponent = self.exponent(state)
         laws = self.laws(LogGamma(exponent.shape), exponent.centre)
         log_mass = log_gamma_rest(jnp.log(exponent.shape)) + exponent.log_jeffreys(jnp.zeros(1))[0]
-        return ClosedForm(log_mass, [laws[key] for key in chart.keys])
+
+        def draw(key: Array, count: int) -> Member:
+            return exponent.members(log_gamma_draws(key, jnp.full(count, exponent.shape)))
+
+        return ClosedForm(log_mass, [laws[key] for key in chart.keys], draw)
 
 
 class _Exponent(Centred):

@@ -35,6 +35,7 @@ from jaxjcp.numerics.special import (
     trigamma,
 )
 from jaxjcp.numerics.terms import EPS
+from jaxjcp.numerics.variates import log_gamma_draws
 
 
 def _log_shares(log_odds: Array) -> Array:
@@ -131,9 +132,12 @@ class DirichletPosterior(BuiltIn):
             means = shapes / whole if chart.name == "default" else self.total * shapes[:-1] / whole
             return -jnp.outer(means, means) / (whole + 1)
 
-        return ClosedForm(
-            log_mass, [laws[key] for key in chart.keys], covariance if self.size else None
-        )
+        def draw(key: Array, count: int) -> Member:
+            logs = log_gamma_draws(key, jnp.broadcast_to(shapes[:, None], (len(shapes), count)))
+            return jax.vmap(lambda y: self.at_shares(_normalized(y + jnp.log(shapes))), 1)(logs)
+
+        marginals = [laws[key] for key in chart.keys]
+        return ClosedForm(log_mass, marginals, draw, covariance if self.size else None)
 
 
 class _Exponent(Centred):

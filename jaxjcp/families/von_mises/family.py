@@ -153,8 +153,13 @@ class _KnownConcentration(_OnThePlane):
 
     def shortcut(self, state: AngleSums, chart: Chart) -> ClosedForm:
         pull = self.known["concentration"] * state.length
-        log_mass = self.exponent(state).log_jeffreys(jnp.zeros(1))[0] + log_i0e(pull)
-        return ClosedForm(log_mass + jnp.log(2 * jnp.pi), [Affine(Angle(pull), state.direction)])
+        exponent = self.exponent(state)
+        log_mass = exponent.log_jeffreys(jnp.zeros(1))[0] + log_i0e(pull) + jnp.log(2 * jnp.pi)
+
+        def draw(key: Array, count: int) -> Member:
+            return exponent.members(exponent.circle.draw(key, jnp.full(count, pull)))
+
+        return ClosedForm(log_mass, [Affine(Angle(pull), state.direction)], draw)
 
 
 class _KnownLocation(OnePositive):

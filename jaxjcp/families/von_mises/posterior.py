@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.tree_util import Partial
 
+from jaxjcp.distributions import VonMises
 from jaxjcp.families.kinds.built_in import (
     BuiltIn,
 )
@@ -71,6 +72,11 @@ class Circle(NamedTuple):
     def drop(self, w: Array, kappa: Array) -> Array:
         """The exponent less its value at `direction`."""
         return -kappa * self.length * versine(jnp.pi * jnp.tanh(w / jnp.pi))
+
+    def draw(self, key: Array, pull: Array) -> Array:
+        """w, where loc is von Mises with this concentration."""
+        angle = VonMises(0.0, pull, validate_args=False).sample(key)
+        return jnp.pi * jnp.arctanh(angle / jnp.pi)
 
     def log_slope(self, w: Array) -> Array:
         """log(d loc / dw)."""
@@ -166,6 +172,9 @@ class ConcentrationLine(Line):
 
     def decay(self, entries: tuple[int, ...]) -> Array:
         return jnp.array([2.0, jnp.inf])
+
+    def draw(self, key: Array, u: Array) -> Member:
+        return self.exponent.members(u, self.exponent.circle.draw(key, self._pull(u)))
 
     def bound(self, entry: int) -> float | None:
         return None if entry else math.pi
