@@ -5,7 +5,7 @@ Importing this package switches on `jax_enable_x64`.
 
 import jax
 
-from jaxjcp import datasets, distributions, families, losses, measures
+from jaxjcp import datasets, distributions, families, losses, measures, ppl
 from jaxjcp.errors import ImproperError, NumericalError, Status
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.groups import Group
@@ -34,4 +34,5 @@ __all__ = [
     "losses",
     "maximum_entropy",
     "measures",
+    "ppl",
 ]

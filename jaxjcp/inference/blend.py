@@ -10,7 +10,7 @@ from jax import Array
 from jax.tree_util import Partial
 
 from jaxjcp.errors import Status
-from jaxjcp.inference.marginals import MarginalKernel
+from jaxjcp.inference.marginals import MarginalKernel, Points
 from jaxjcp.inference.problem import Density, Estimate, Marginal, Problem, code
 from jaxjcp.inference.start import Start, StartKernel, first_guess
 from jaxjcp.inference.target import CentredTarget, Target
@@ -155,13 +155,13 @@ class BlendStartKernel(StartKernel):
 class BlendMarginalKernel(MarginalKernel):
     """A mixture's marginal from its components'. Their starts come as a tuple."""
 
-    def marginal(self, state: Any, start: Any, tolerance: Tolerance) -> Marginal:
+    def marginal(self, state: Any, start: Any, tolerance: Tolerance, points: Points) -> Marginal:
         assert isinstance(self.problem, Blend)
         starts = start or [None] * len(state.parts)
         parts = [
             MarginalKernel(
-                problem, self.rtol, self.entry, self.count, self.formula, self.question
-            ).marginal(part, own, tolerance)
+                problem, self.rtol, self.entry, self.count, self.formula, self.question, self.of
+            ).marginal(part, own, tolerance, points)
             for problem, part, own in zip(self.problem.parts, state.parts, starts, strict=True)
         ]
         weights, active = jnp.exp(state.log_weights), state.log_weights > -jnp.inf
@@ -176,7 +176,18 @@ class BlendMarginalKernel(MarginalKernel):
             ends, errors = map(
                 jnp.stack, zip(*(p.quantile(probability, upper) for p in parts), strict=True)
             )
-            return _between(cdf, probability, upper, ends, errors, active)
+            value, error = _between(cdf, probability, upper, ends, errors, active)
+            if self.of is None:
+                return value, error
+            # As for the components, the error is a share of the interquartile range.
+            quarter = jnp.array(0.25)
+            sides = (
+                jnp.stack([p.quantile(quarter, jnp.array(s))[0] for p in parts]) for s in (1, 0)
+            )
+            spread = weights @ jnp.where(active, jnp.subtract(*sides), 0.0)
+            spread += weights @ jnp.where(active, jnp.abs(ends - value), 0.0)
+            size = jnp.maximum(jnp.abs(value), spread)
+            return value, jnp.where(error == 0, 0.0, error * size / spread)
 
         log_mass = None
         if start is not None:

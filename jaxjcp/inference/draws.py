@@ -10,9 +10,10 @@ import numpy as np
 from jax import Array
 
 from jaxjcp.errors import Status
+from jaxjcp.inference.functions import surveyed_mesh
 from jaxjcp.inference.problem import Answer, Problem, code, retry
 from jaxjcp.inference.questions import Batch
-from jaxjcp.inference.reduced import _place
+from jaxjcp.inference.reduced import place_mass
 from jaxjcp.inference.start import Start
 from jaxjcp.inference.target import Target
 from jaxjcp.model.inputs import broadcast_to
@@ -24,7 +25,6 @@ from jaxjcp.numerics.mesh import Mesh
 from jaxjcp.numerics.placement import Tolerance
 from jaxjcp.numerics.rejection import Steps, proposed, reject
 from jaxjcp.numerics.rule import MOST_DIMENSIONS
-from jaxjcp.numerics.terms import Point
 
 _BEYOND = 1e-12
 """The mass that a window may leave out."""
@@ -32,16 +32,6 @@ _MISSED = 1e-6
 """How far the mesh's mass may be from the normalizer, beyond both their error estimates."""
 _CLIPPED = 1e-3
 """With four to ten parameters, the mass that may lie above the envelope."""
-
-
-def surveyed_mesh(target: Target, start: Start, turn: Array, share: float) -> Mesh:
-    """The mesh of one distribution."""
-
-    def integrand(*u: Array) -> Point:
-        log, rounding = target.log_density(jnp.stack(u))
-        return Point([log], [jnp.ones(())], rounding)
-
-    return Mesh.surveyed(integrand, start.frame, turn, share, target.is_rugged)
 
 
 def _shortcut_type(problem: Problem) -> type[Shortcut] | None:
@@ -92,15 +82,7 @@ class DrawKernel(eqx.Module):
             def density(u: Array) -> tuple[Array, Array]:
                 return shortcut.log_density(u), jnp.zeros(())
 
-            mesh = Mesh.on_line(
-                _place(
-                    shortcut,
-                    status,
-                    lambda u: Point([density(u)[0]], [jnp.ones(())]),
-                    [()],
-                    tolerance,
-                )[0]
-            )
+            mesh = Mesh.on_line(place_mass(shortcut, status, tolerance))
             first, second = jax.random.split(key)
             candidates = Steps.above(density, mesh).candidates(density)
             u, error = reject(candidates, first, self.count, self._width, error, status == 0)

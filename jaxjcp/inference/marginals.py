@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxjcp.errors import Status
 from jaxjcp.inference.closed import closed_marginal
+from jaxjcp.inference.functions import function_marginal
 from jaxjcp.inference.level_sets import LevelSets
 from jaxjcp.inference.problem import (
     Answer,
@@ -27,6 +28,7 @@ from jaxjcp.model.state import State
 from jaxjcp.numerics.batching import array_module
 from jaxjcp.numerics.placement import Tolerance
 from jaxjcp.numerics.rule import MOST_DIMENSIONS
+from jaxjcp.numerics.traced import Traced
 
 
 class Points(NamedTuple):
@@ -75,6 +77,8 @@ class MarginalKernel(eqx.Module):
     count: Array
     formula: int | None = eqx.field(static=True)
     question: Literal["cdf", "quantile"] = eqx.field(static=True)
+    of: Traced | None = None
+    """A function of the parameters, whose entries then take their place."""
 
     def __call__(self, element: tuple[State, Start | None, Points]) -> Tabulated:
         """A tolerance that proves too loose, as in a heavy tail, is tightened once."""
@@ -89,14 +93,11 @@ class MarginalKernel(eqx.Module):
         def attempt(_: Array, earlier: tuple[Tabulated, Array]) -> tuple[Any, Array]:
             rtol = earlier[1]
             tolerance = Tolerance(rtol, jnp.full(1, -jnp.inf), jax.lax.stop_gradient(share))
-            marginal = self.marginal(state, start, tolerance)
+            marginal = self.marginal(state, start, tolerance, points)
 
             def fill(index: Array, results: Estimate) -> Estimate:
                 point = jnp.where(status == 0, points.values[index], jnp.nan)
-                if self.question == "cdf":
-                    value, error = marginal.cdf(point, points.upper[index])
-                else:
-                    value, error = marginal.quantile(point, points.upper[index])
+                value, error = getattr(marginal, self.question)(point, points.upper[index])
                 put = jax.lax.dynamic_update_index_in_dim
                 return put(results[0], value, index, 0), put(results[1], error, index, 0)
 
@@ -107,15 +108,30 @@ class MarginalKernel(eqx.Module):
             return following, (shortfall > 1) & (shortfall < 1e4)
 
         log_mass = None if start is None else (zeros[0], zeros[0])
-        sampled = start is not None and self.problem.dimension > MOST_DIMENSIONS
+        sampled = start is not None and (self.of or self.problem.dimension > MOST_DIMENSIONS)
         nothing = Tabulated(Answer.nothing(zeros.shape), log_mass)
         first = (nothing, jax.lax.stop_gradient(self.rtol * (0.8 if sampled else 0.1)))
-        if self.problem.shortcut_type is ClosedForm:
+        if start is None and self.problem.shortcut_type is ClosedForm:
             return attempt(share, first)[0][0]
         return retry(attempt, first, 2)[0]
 
-    def marginal(self, state: State, start: Start | None, tolerance: Tolerance) -> Marginal:
+    def marginal(
+        self, state: State, start: Start | None, tolerance: Tolerance, points: Points
+    ) -> Marginal:
         """The entry's law."""
+        if start is not None and self.of is not None:
+            target, of = self.problem.target(state), self.of
+
+            def excess(marginal: Marginal) -> Array:
+                errors = jax.vmap(getattr(marginal, self.question))(*points)[1]
+                counted = (jnp.arange(len(errors)) < self.count) & (
+                    self.problem.known_status(state)[0] == 0
+                )
+                return jnp.where(counted, errors, 0.0).max() / tolerance.rtol
+
+            return function_marginal(
+                target, start, lambda u: target.values(of, u)[self.entry], excess
+            )
         if start is not None:
             sets = LevelSets(self.problem.target(state), start, self.entry)
             return sets.marginal(sets.table(tolerance))

@@ -52,12 +52,12 @@ class BlendBatch(Batch):
     def log_normalizer(self) -> Answer:
         return self.normalizer()
 
-    def marginal_route(self) -> tuple[type[MarginalKernel], Route]:
+    def marginal_route(self, of: Traced | None) -> tuple[type[MarginalKernel], Route]:
         if self._has_angles:
-            return super().marginal_route()
+            return super().marginal_route(of)
         parts = self.parts
         kinds = {part.problem.shortcut_type for part in parts}
-        shortcut = kinds.pop() if len(kinds) == 1 else None
+        shortcut = kinds.pop() if len(kinds) == 1 and of is None else None
         routes = [part.aligned().route(shortcut) for part in parts]
         assert isinstance(self.problem, Blend)
         problem = replace(self.problem, parts=tuple(route.problem for route in routes))

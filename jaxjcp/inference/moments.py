@@ -5,9 +5,7 @@ from functools import partial
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxjcp.inference.closed import closed_moments
@@ -64,7 +62,7 @@ class MomentKernel(eqx.Module):
             return Products(0, self.order)
         if self.of is None:
             return Products(self.problem.family.chart.coordinates.size, self.order)
-        return Products(sum(leaf.size for leaf in jax.tree.leaves(self.of.shapes)), self.order)
+        return Products(self.of.size, self.order)
 
     def __call__(self, element: tuple[State, Start | None]) -> Moments:
         """Each output is its own array, so that one that is infinite spoils no other's gradient."""
@@ -93,19 +91,13 @@ class MomentKernel(eqx.Module):
         return integrated_moments(target, start, values, self._products, self.rtol, finiteness)
 
     def _values(self, target: Target, u: Array) -> Array:
-        flat = target.params(u)
         if self.of is None:
-            return flat[: self._products.size]
-        outputs = self.of(self.problem.family.chart.coordinates.unflatten(flat))
-        return jnp.concatenate([jnp.ravel(leaf) for leaf in jax.tree.leaves(outputs)])
+            return target.params(u)[: self._products.size]
+        return target.values(self.of, u)
 
     def _unflatten(self, flat: Array) -> Any:
         if not flat.size:
             return None
         if self.of is None:
             return self.problem.family.chart.coordinates.unflatten(flat)
-        shapes, structure = jax.tree.flatten(self.of.shapes)
-        parts = jnp.split(flat, np.cumsum([shape.size for shape in shapes])[:-1])
-        return jax.tree.unflatten(
-            structure, [p.reshape(s.shape) for p, s in zip(parts, shapes, strict=True)]
-        )
+        return self.of.unflatten(flat)

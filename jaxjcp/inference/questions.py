@@ -74,9 +74,9 @@ class Batch(NamedTuple):
         """Whether integrals reach this many parameters without a shortcut."""
         return self.problem.dimension <= MOST_SAMPLED_DIMENSIONS
 
-    def tolerance(self, integrating: bool) -> Any:
+    def tolerance(self, integrating: bool, sampled: bool = False) -> Any:
         """`rtol`, for a question that does or does not integrate over all the coordinates."""
-        sampled = integrating and self.problem.dimension > MOST_DIMENSIONS
+        sampled |= integrating and self.problem.dimension > MOST_DIMENSIONS
         return np.float64(SAMPLED_RTOL if sampled else RTOL) if self.rtol is None else self.rtol
 
     def _lanes(self, most: int) -> int:
@@ -164,8 +164,10 @@ class Batch(NamedTuple):
         lanes = POINT_LANES if shortcut is ClosedForm else _RULE_LANES[1]
         return Route(self.problem, shortcut, None, self._lanes(lanes))
 
-    def marginal_route(self) -> tuple[type[MarginalKernel], Route]:
+    def marginal_route(self, of: Traced | None) -> tuple[type[MarginalKernel], Route]:
         """The kernel for marginals, and its way to integrate."""
+        if of is not None:
+            return MarginalKernel, self.route(None)
         return MarginalKernel, self.aligned().route(self.problem.shortcut_type)
 
     def moments(self, order: Order, of: Traced | None = None) -> Moments:
@@ -227,13 +229,16 @@ class Batch(NamedTuple):
         self,
         question: Literal["cdf", "quantile"],
         points: dict[int, tuple[Any, Any]],
+        of: Traced | None = None,
     ) -> dict[int, Tabulated]:
-        """Answers for entries of the parameters, each at its own `Points` values and sides.
+        """Answers for entries of the parameters or `of`, each at its own `Points` values and sides.
 
         Those broadcast with the batch. Their extra leading axes share one integration.
         """
-        kind, (problem, shortcut, start, lanes) = self.marginal_route()
+        kind, (problem, shortcut, start, lanes) = self.marginal_route(of)
         lanes = min(lanes, _RULE_LANES[1] if shortcut is ClosedForm else _MARGINAL_LANES)
+        lanes, rtol = lanes if of is None else 1, self.tolerance(start is not None, of is not None)
+        is_heavy = of is not None or self.is_heavy(start)
         places = self.problem.family.chart.coordinates.places
 
         def marginal(entry: int) -> Tabulated:
@@ -253,14 +258,15 @@ class Batch(NamedTuple):
                 formula, index = places[entry]
             kernel = kind(
                 problem,
-                self.tolerance(start is not None),
+                rtol,
                 jax.device_put(np.int32(index)),
                 jax.device_put(np.int32(count)),
                 formula,
                 question,
+                of,
             )
             answer, log_mass = map_elements(
-                kernel, (*inputs, Points(*padded)), shape, lanes, self.is_heavy(start)
+                kernel, (*inputs, Points(*padded)), shape, lanes, is_heavy
             )
             last_first = (len(shape), *range(len(shape)))
             answer = answer.map(lambda x: x[..., :count].transpose(last_first).reshape(full))
@@ -273,10 +279,13 @@ class Batch(NamedTuple):
         return dict(zip(points, answers, strict=True))
 
     def checked_marginals(
-        self, question: Literal["cdf", "quantile"], points: dict[int, tuple[Any, Any]]
+        self,
+        question: Literal["cdf", "quantile"],
+        points: dict[int, tuple[Any, Any]],
+        of: Traced | None = None,
     ) -> dict[int, Answer]:
         """`marginals`, each held against the normalizer."""
         batch, normalizer = self.with_start(), None
-        if not self.problem.shortcut_type:
+        if of is not None or not self.problem.shortcut_type:
             normalizer = batch.normalizer()
-        return {e: m.checked(normalizer) for e, m in batch.marginals(question, points).items()}
+        return {e: m.checked(normalizer) for e, m in batch.marginals(question, points, of).items()}

@@ -1,6 +1,7 @@
 """Moments and marginals of a JCP that reduces to one line, with closed forms on it."""
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +19,15 @@ from jaxjcp.numerics.rule import Integrand
 from jaxjcp.numerics.terms import Point, Tail, flag
 
 _OfLogRatio = Callable[[Array, Array], Estimate]
+
+
+def place_mass(shortcut: Line, status: Array, tolerance: Tolerance) -> Placement:
+    """Nodes for the line's own density."""
+    return _place(shortcut, status, partial(_density, shortcut), [()], tolerance)[0]
+
+
+def _density(shortcut: Line, u: Array) -> Point:
+    return Point([shortcut.log_density(u)], [jnp.ones(())])
 
 
 def _place(
@@ -74,11 +84,7 @@ def reduced_moments(shortcut: Line, status: Array, products: Products, rtol: Arr
 
 def reduced_marginal(shortcut: Line, status: Array, entry: int, tolerance: Tolerance) -> Marginal:
     """The marginal of a parameter, which is its unit times a positive ratio."""
-
-    def density(u: Array) -> Point:
-        return Point([shortcut.log_density(u)], [jnp.ones(())])
-
-    placement, _ = _place(shortcut, status, density, [()], tolerance)
+    placement, density = place_mass(shortcut, status, tolerance), partial(_density, shortcut)
     unit, power = shortcut.units[entry], shortcut.power(entry)
     if power is None:
         tail, locate = _mixed(shortcut, entry, placement, tolerance)

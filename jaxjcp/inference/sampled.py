@@ -49,7 +49,7 @@ def sampled_moments(
         )
 
     def moments(points: Sample) -> Moments:
-        signed, envelope, rounding, _ = (cells.sum(axis=0) for cells in points.tally)
+        signed, envelope, rounding = (cells.sum(axis=0) for cells in points.tally[:3])
         error = points.error(points.tally.signed, points.tally.largest.max(axis=0)) + rounding
         # An integral that is not even roughly known may be infinite.
         tail = probed.at[0].set(probed[0] | flag(~(error[0] < 0.05 * signed[0]), Tail.UNCLEAR))

@@ -15,6 +15,7 @@ from jaxjcp.model.exponent import Centred, Exponent
 from jaxjcp.model.space import Member
 from jaxjcp.numerics.control import select
 from jaxjcp.numerics.derivatives import jacobian
+from jaxjcp.numerics.traced import Traced
 
 if TYPE_CHECKING:
     from jaxjcp.inference.problem import Problem
@@ -34,6 +35,11 @@ class Target(eqx.Module):
     def params(self, u: Array) -> Array:
         """The flat parameters."""
         return self.at(u)[0]
+
+    def values(self, of: Traced, u: Array) -> Array:
+        """A function of the parameters, as a flat vector."""
+        outputs = of(self.problem.family.chart.coordinates.unflatten(self.params(u)))
+        return jnp.concatenate([jnp.ravel(leaf) for leaf in jax.tree.leaves(outputs)])
 
     def theta(self, u: Array) -> Array:
         """θ."""

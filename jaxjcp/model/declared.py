@@ -153,9 +153,7 @@ class DeclaredLaw(Distribution):
 
     @constraints.dependent_property
     def support(self) -> Constraint:
-        declared = self.definition.observations.support.constraint or constraints.real
-        axes = len(self.event_shape) - declared.event_dim
-        return constraints.independent(declared, axes) if axes else declared
+        return self.definition.observations.constraint
 
     def _over_batch(self, fn: Callable[[Array, Array], Array], value: Any) -> Array:
         event = ",".join(f"e{axis}" for axis in range(len(self.event_shape)))

@@ -69,6 +69,12 @@ def require(name: str, values: Any, holds: Any, condition: str) -> None:
         raise ValueError(f"{position} = {np.asarray(values)[index]} must be {condition}.")
 
 
+def or_nan(values: Any, valid: Any) -> Any:
+    """Under a transformation a bad argument cannot raise, so it becomes NaN."""
+    is_traced = isinstance(values, jax.core.Tracer)
+    return jnp.where(valid, values, jnp.nan) if is_traced else np.asarray(values)
+
+
 def broadcast_shapes(**shapes: tuple[int, ...]) -> tuple[int, ...]:
     """The common shape, or an error that names each."""
     try:

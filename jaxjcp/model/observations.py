@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpyro.distributions import constraints
 from numpyro.distributions.constraints import Constraint
 
 from jaxjcp.model.coordinates import Shape
@@ -67,6 +68,13 @@ class SampleSpace(eqx.Module):
                     f"number(s), but gives {traced.shapes}."
                 )
         return SampleSpace(event_shape, t, base, inside, Support(repr(support), support))
+
+    @property
+    def constraint(self) -> Constraint:
+        """The support of one whole observation, or the real numbers if none is declared."""
+        declared = self.support.constraint or constraints.real
+        axes = len(self.event_shape) - declared.event_dim
+        return constraints.independent(declared, axes) if axes else declared
 
     def _declared(self, name: str) -> Callable[[Array], Array]:
         return needed(getattr(self, f"{name}_fn"), name)

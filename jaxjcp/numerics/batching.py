@@ -4,16 +4,21 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import Any
+from contextlib import nullcontext
+from functools import lru_cache, partial, wraps
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
+from jax.extend.core import Jaxpr, primitives, subjaxprs
 
 from jaxjcp.numerics.traced import release
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _BLOCK = 32
 """Chunks in one compiled call. Its shapes are fixed, so a new batch size compiles nothing."""
@@ -22,10 +27,25 @@ Kernel = Callable[[Any], Any]
 """A callable pytree: its leaves are what all elements share, and its argument is one element."""
 
 
+def has_tracers(*trees: Any) -> bool:
+    """Whether any of the values comes from a transformation."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def at_once_if_concrete(fn: Callable[P, T]) -> Callable[P, T]:
+    """Run a function outside any transformation that none of its arguments comes from."""
+
+    @wraps(fn)
+    def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
+        with nullcontext() if has_tracers(args, kwargs) else jax.core.eval_context():
+            return fn(*args, **kwargs)
+
+    return wrapped
+
+
 def is_traced(*trees: Any) -> bool:
     """Whether this code runs under a transformation, or any of the values comes from one."""
-    leaves = [*jax.tree.leaves(trees), jax.device_put(0)]
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)
+    return has_tracers(trees, jax.device_put(0))
 
 
 def array_module(*trees: Any) -> Any:
@@ -127,9 +147,17 @@ def _run_chunks(kernel: Kernel, chunks: Any, count: Array) -> Any:
 _QUICK: dict[str, Any] = {"xla_backend_optimization_level": 0}
 if jax.__version_info__ < (0, 11):
     _QUICK["xla_cpu_use_fusion_emitters"] = False
-_TUNED = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_copy_insertion_use_region_analysis": True}
+_TUNED = {"xla_cpu_copy_insertion_use_region_analysis": True}
 _run_few = jax.jit(_run_chunks, compiler_options=_QUICK)
 _run_many = jax.jit(_run_chunks, compiler_options=_TUNED)
+_run_wide = jax.jit(_run_chunks, compiler_options=_TUNED | {"xla_cpu_prefer_vector_width": 512})
+
+
+@lru_cache(256)
+def _has_arctangent(jaxpr: Jaxpr) -> bool:
+    """JAX 0.10 gives wrong arctangents in vectors of 512 bits."""
+    found = any(e.primitive in (primitives.atan_p, primitives.atan2_p) for e in jaxpr.eqns)
+    return found or any(map(_has_arctangent, subjaxprs(jaxpr)))
 
 
 @partial(jax.jit, static_argnums=1)
@@ -153,12 +181,17 @@ def _chunked(xp: Any, rows: Any, count: int, lanes: int) -> Any:
 
 
 def _run_concrete(kernel: Kernel, lanes: int, elements: Any, size: int, tuned: bool) -> Any:
-    compiled = _run_many if tuned else _run_few
-
-    def run(start: int) -> Any:
+    def arguments(start: int) -> tuple[Kernel, Any, Any]:
         rows = min(size - start, _BLOCK * lanes)
         block = jax.tree.map(lambda x: _chunked(np, x[start:][:rows], _BLOCK, lanes), elements)
-        result = compiled(kernel, block, np.int32(-(-rows // lanes)))
+        return kernel, block, np.int32(-(-rows // lanes))
+
+    compiled = _run_wide if tuned else _run_few
+    if tuned and _has_arctangent(compiled.trace(*arguments(0)).jaxpr.jaxpr):
+        compiled = _run_many
+
+    def run(start: int) -> Any:
+        result, rows = compiled(*arguments(start)), size - start
         return jax.tree.map(
             lambda x: np.asarray(x).reshape(_BLOCK * lanes, *x.shape[2:])[:rows], result
         )

@@ -14,11 +14,22 @@ EDGES = 2 * np.sinh(np.linspace(-8, 8, 2049))
 _COARSENESS = 2e-5
 
 
-def count_in_bins(edges: Array, values: Array, weights: Array, rounding: Array) -> Tally:
-    """The tally of each bin, with one more for each side beyond the edges."""
+def count_in_bins(
+    edges: Array, values: Array, weights: Array, rounding: Array, moving: bool = False
+) -> Tally:
+    """The tally of each bin, with one more for each side beyond the edges.
+
+    If the values are `moving`, it has also a zero with their weighted derivatives.
+    """
     bins, empty = jnp.searchsorted(edges, values), jnp.zeros(len(edges) + 1)
     masses = empty.at[bins].add(weights)
-    return Tally(masses, masses.sum(), weights @ rounding, empty.at[bins].max(weights))
+    tally = Tally(masses, masses.sum(), weights @ rounding, empty.at[bins].max(weights))
+    if not moving:
+        return tally
+    change = jax.lax.stop_gradient(weights) * (values - jax.lax.stop_gradient(values))
+    return tally._replace(
+        moved=empty.at[bins].add(jnp.where(weights > 0, jnp.nan_to_num(change), 0))
+    )
 
 
 class Histogram(NamedTuple):
@@ -41,7 +52,7 @@ class Histogram(NamedTuple):
         error = self.sample.error(tally.envelope, tally.largest.max()) + tally.rounding.sum()
         return self.log_unit + jnp.log(total) - self.sample.log_size, error / total
 
-    def _tails(self, upper: Array) -> tuple[Array, Array, Array]:
+    def tails(self, upper: Array) -> tuple[Array, Array, Array]:
         """Edges from a tail's own end, with the probability beyond each, and its error."""
         tally, total = self.sample.tally, self.sample.tally.envelope.sum()
         masses, largest = (jnp.where(upper, x[:, ::-1], x) for x in (tally.signed, tally.largest))
@@ -55,12 +66,12 @@ class Histogram(NamedTuple):
 
     def cdf(self, x: Array, upper: Array) -> tuple[Array, Array]:
         """P(X <= x), or P(X > x) if `upper`."""
-        (edges, probability, error), x = self._tails(upper), jnp.where(upper, -x, x)
+        (edges, probability, error), x = self.tails(upper), jnp.where(upper, -x, x)
         return jnp.interp(x, edges, probability), jnp.interp(x, edges, error) + _COARSENESS
 
     def quantile(self, wanted: Array, upper: Array) -> tuple[Array, Array]:
         """The x with this probability below it, or above it if `upper`."""
-        edges, probability, errors = self._tails(upper)
+        edges, probability, errors = self.tails(upper)
 
         def locate(level: Array) -> Array:
             frozen = jax.lax.stop_gradient((level, probability))

@@ -106,6 +106,7 @@ class Tally(NamedTuple):
     envelope: Array
     rounding: Array
     largest: Array
+    moved: Array | None = None
 
 
 class Sample(NamedTuple):

@@ -90,9 +90,10 @@ class Mesh(NamedTuple):
                 jacobian += log(slope)
             places = [line.at(fraction) for line, _ in near]
             x, slope = (
-                sum(w * p[k] for (_, w), p in zip(near, places, strict=True)) for k in (0, 1)
+                jnp.asarray(sum(w * p[k] for (_, w), p in zip(near, places, strict=True)))
+                for k in (0, 1)
             )
-            coordinates.append(jnp.asarray(x))
+            coordinates.append(x)
             jacobian += log(slope)
             gap = jnp.clip(jnp.floor(fraction * gaps), 0, gaps - 1)
             earlier, corners = corners, []

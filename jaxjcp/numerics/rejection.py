@@ -44,7 +44,7 @@ def _continued(logs: Array, x: Array) -> Array:
 
 def _over_corners(combine: Callable[[Array, Array], Array], nodes: Array) -> Array:
     for axis in range(nodes.ndim):
-        pair = (jax.lax.slice_in_dim(nodes, *ends, axis=axis) for ends in ((0, -1), (1, None)))
+        pair = (jax.lax.slice_in_dim(nodes, a, b, axis=axis) for a, b in ((0, -1), (1, None)))
         nodes = combine(*pair)
     return nodes.ravel()
 

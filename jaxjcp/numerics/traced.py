@@ -1,5 +1,6 @@
 """Users' functions and constants, frozen into pytrees that are safe as compilation keys."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -138,6 +139,18 @@ class Traced(eqx.Module):
         """The output, with a shape and type in place of each array."""
         structure, shapes = self.program.outputs
         return structure.unflatten(jax.ShapeDtypeStruct(shape, float) for shape in shapes)
+
+    @property
+    def size(self) -> int:
+        """The number of entries in the output."""
+        return sum(leaf.size for leaf in jax.tree.leaves(self.shapes))
+
+    def unflatten(self, flat: Any) -> Any:
+        """The output's structure, from its entries along a last axis."""
+        structure, shapes = self.program.outputs
+        ends = np.cumsum([0, *map(math.prod, shapes)])
+        parts = zip(ends[:-1], ends[1:], shapes, strict=True)
+        return structure.unflatten(flat[..., a:b].reshape(flat.shape[:-1] + s) for a, b, s in parts)
 
     def __call__(self, argument: Any) -> Any:
         """Evaluate at one argument."""

@@ -11,7 +11,7 @@ from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.inputs import as_floats, broadcast_shapes, require
 from jaxjcp.model.space import Member
 from jaxjcp.model.variance import jeffreys_shift
-from jaxjcp.numerics.batching import is_traced
+from jaxjcp.numerics.batching import at_once_if_concrete, is_traced
 from jaxjcp.numerics.traced import release
 from jaxjcp.priors.conjugate import ConjugatePrior
 
@@ -37,6 +37,7 @@ class JCP(ConjugatePrior):
         )
 
     @classmethod
+    @at_once_if_concrete
     def centered(cls, family: ExponentialFamily, params: Any, strength: Any) -> Self:
         """The prior worth `strength` observations like those under `params`, which are its JMAP.
 

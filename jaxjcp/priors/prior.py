@@ -20,13 +20,22 @@ from jaxjcp.inference.questions import Batch
 from jaxjcp.model.coordinates import Params, Shape
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.grouping import Labels
-from jaxjcp.model.inputs import as_floats, broadcast_shapes, read_shape, require, require_float64
+from jaxjcp.model.inputs import (
+    as_floats,
+    broadcast_shapes,
+    broadcast_to,
+    or_nan,
+    read_shape,
+    require,
+    require_float64,
+)
 from jaxjcp.model.losses import Loss
 from jaxjcp.model.parameterization import Parameterization
-from jaxjcp.numerics.batching import is_traced
+from jaxjcp.numerics.batching import at_once_if_concrete, has_tracers, is_traced
 from jaxjcp.numerics.traced import Traced
 from jaxjcp.priors import updating
 from jaxjcp.priors.data import Data, read_data
+from jaxjcp.priors.predictive import Predictive
 from jaxjcp.priors.region import Region
 from jaxjcp.priors.reporting import Diagnosis, deliver, gather
 from jaxjcp.priors.summary import summary_table
@@ -41,7 +50,8 @@ class Prior(eqx.Module):
     """A distribution of a family's parameters, or a batch of them.
 
     A question without an answer raises for one concrete distribution, and is NaN in a batch or
-    under a transformation. `rtol` is 1e-8 by default, or 1e-2 in sampling four to ten parameters.
+    under a transformation. `rtol` is 1e-8 by default. It is 1e-2 of the spread for integrals over
+    four to ten parameters, and for the quantiles and distribution function of an `of`.
     """
 
     @property
@@ -82,9 +92,9 @@ class Prior(eqx.Module):
     def __getitem__(self, index: Any) -> Self:
         """Select from the batch."""
         places = np.arange(math.prod(self.batch_shape)).reshape(self.batch_shape)
-        chosen = jnp.asarray(places)[index] if not _is_concrete(index) else places[index]
+        chosen = jnp.asarray(places)[index] if has_tracers(index) else places[index]
         axes, labels = len(self.batch_shape), self._labels
-        labels = labels.selected(places[index]) if labels and _is_concrete(index) else None
+        labels = labels.selected(places[index]) if labels and not has_tracers(index) else None
         return self._select(lambda x: x.reshape(places.size, *x.shape[axes:])[chosen], labels)
 
     @property
@@ -103,6 +113,7 @@ class Prior(eqx.Module):
             raise TypeError("A single distribution has no batch to iterate over.")
         return (self[i] for i in range(self.batch_shape[0]))
 
+    @at_once_if_concrete
     def update(
         self,
         x: Any,
@@ -148,7 +159,7 @@ class Prior(eqx.Module):
         """The posterior after `count` observations whose statistics sum to `total`."""
         count = as_floats(count, "count")
         require("count", count, count >= 0, "zero or more")
-        data = updating.state_of(self.family, total, _or_nan(count, count >= 0), ("total", "count"))
+        data = updating.state_of(self.family, total, or_nan(count, count >= 0), ("total", "count"))
         return self._add(Data(data))
 
     def is_proper(self) -> Array:
@@ -227,9 +238,15 @@ class Prior(eqx.Module):
         answer = batch.moments("covariance").second.map(lambda x: x[..., free, :][..., free])
         return deliver(batch, answer, "covariance")
 
-    def cdf(self, values: Any, *, rtol: float | None = None) -> Params:
-        """The marginal P(parameter <= value), for each parameter in the dict `values`."""
+    def cdf(self, values: Any, of: Function | None = None, *, rtol: float | None = None) -> Any:
+        """The marginal P(parameter <= value), for each parameter in the dict `values`.
+
+        With `of`, it is P(of(params) <= values), and `values` is laid out as its result.
+        """
         batch, coordinates = self._batch(rtol), self.family.chart.coordinates
+        if (function := self._traced(of)) is not None:
+            answers = batch.checked_marginals("cdf", _entries(batch, function, values), function)
+            return deliver(batch, gather(batch, answers, function), "distribution function")
         coordinates.check_names(values)
         points = {}
         for name, value in values.items():
@@ -241,35 +258,45 @@ class Prior(eqx.Module):
         answer = gather(batch, batch.checked_marginals("cdf", points))
         return self._ordered(deliver(batch, answer, "distribution function")) if points else {}
 
-    def quantile(self, q: Any, *, rtol: float | None = None) -> Params:
-        """Each parameter's marginal quantiles. The shape of `q` leads that of the result."""
+    def quantile(self, q: Any, of: Function | None = None, *, rtol: float | None = None) -> Any:
+        """Marginal quantiles of each parameter, or of `of`. The shape of `q` leads the result's."""
         q = as_floats(q, "q")
         require("q", q, (q >= 0) & (q <= 1), "between 0 and 1")
         upper = q > 0.5
         batch = self._batch(rtol)
-        answer = self._quantiles(batch, upper * (1 - q) + ~upper * q, upper)
-        return self._ordered(deliver(batch, answer, "quantile"))
+        answer = self._quantiles(batch, upper * (1 - q) + ~upper * q, upper, of)
+        value = deliver(batch, answer, "quantile")
+        return self._ordered(value) if of is None else value
 
     def interval(
         self,
         prob: Any = 0.95,
         kind: Literal["equal-tailed", "hpd", "jhpd"] = "equal-tailed",
+        of: Function | None = None,
         *,
         rtol: float | None = None,
-    ) -> dict[str, tuple[Array, Array]]:
+    ) -> Any:
         """`{name: (lower, upper)}`, each holding `prob` of its marginal.
 
         `"equal-tailed"` leaves (1 - prob)/2 on either side. `"hpd"` is where the marginal density
         is highest. `"jhpd"` is where the density over |I|^½, at its greatest over the other
         parameters, is highest; it maps onto itself when a parameter is transformed. A set in
-        pieces, or a flat or unbounded profile, has no interval.
+        pieces, or a flat or unbounded profile, has no interval. With `of`, the result is
+        `(lower, upper)` for that function, or a dict of such, and is equal-tailed.
         """
         batch = self._batch(rtol)
         if kind == "equal-tailed":
             prob = _read_prob(prob)
             upper = np.array([False, True]).reshape((2,) + (1,) * prob.ndim)
-            answer = self._quantiles(batch, (1 - prob) / 2 + 0 * upper, upper)
+            answer = self._quantiles(batch, (1 - prob) / 2 + 0 * upper, upper, of)
             limits = deliver(batch, answer, "quantile")
+            if of is not None:
+                return jax.tree.map(tuple, limits)
+        elif of is not None and kind in ("hpd", "jhpd"):
+            raise ValueError(
+                f'An interval of kind "{kind}" needs a density, which of= does not have. Use an '
+                "equal-tailed one, or reparameterize so that the function is a parameter."
+            )
         elif kind in ("hpd", "jhpd"):
             answers = sets.intervals(batch, kind == "jhpd", self._mass(prob), batch.normalizer())
             limits = deliver(batch, gather(batch, answers), f"{kind.upper()} interval")
@@ -319,10 +346,14 @@ class Prior(eqx.Module):
         """
         shape, batch = (
             read_shape(sample_shape),
-            (_underivable(self) if is_traced(self) else self)._batch(),
+            (_underivable(self) if has_tracers(self) else self)._batch(),
         )
         flat = deliver(batch, draws.draw(batch, key, math.prod(shape)), "draws")
         return self.family.chart.coordinates.unflatten(flat.reshape(shape + flat.shape[1:]))
+
+    def predictive(self, *, rtol: float | None = None) -> Predictive:
+        """The next observation's law, with `log_prob`, `cdf`, `icdf` and `sample`."""
+        return Predictive(self, rtol)
 
     def summary(self, prob: float = 0.95, *, rtol: float | None = None) -> "pd.DataFrame":
         """A row per batch element and parameter: JMAP, median, interval, mean, sd and status."""
@@ -330,7 +361,7 @@ class Prior(eqx.Module):
             raise TypeError(
                 "summary gives a pandas table, so it cannot run under a transformation."
             )
-        return summary_table(self._batch(rtol), float(_read_prob(prob)), self.groups)
+        return summary_table(self._batch(rtol), float(_read_prob(prob)), self._axes, self.groups)
 
     def _replace(self, **changes: Any) -> Self:
         """A copy with other fields. `dataclasses.replace` would go through the constructor."""
@@ -338,6 +369,13 @@ class Prior(eqx.Module):
         for name, value in changes.items():
             object.__setattr__(changed, name, value)
         return changed
+
+    @property
+    def _axes(self) -> list[str]:
+        """The names of the batch's axes in tables."""
+        count = len(self.batch_shape)
+        axes = ["batch"] if count == 1 else [f"batch_{i}" for i in range(count)]
+        return axes if self.groups is None else [*axes[:-1], str(self.groups.name)]
 
     def _batch(self, rtol: float | None = None) -> Batch:
         require_float64()
@@ -353,18 +391,21 @@ class Prior(eqx.Module):
     def _ordered(self, params: Params) -> Params:
         return {name: params[name] for name in self.family.names if name in params}
 
-    def _quantiles(self, batch: Batch, tails: Any, upper: Any) -> Answer:
+    def _quantiles(
+        self, batch: Batch, tails: Any, upper: Any, of: Function | None = None
+    ) -> Answer:
         trailing = (..., *[None] * len(batch.shape))
-        points = _or_nan(tails, (tails >= 0) & (tails <= 0.5))[trailing], upper[trailing]
-        entries = range(self.family.chart.coordinates.size)
-        return gather(batch, batch.checked_marginals("quantile", dict.fromkeys(entries, points)))
+        points = or_nan(tails, (tails >= 0) & (tails <= 0.5))[trailing], upper[trailing]
+        function = self._traced(of)
+        each = dict.fromkeys(range((function or self.family.chart.coordinates).size), points)
+        return gather(batch, batch.checked_marginals("quantile", each, function), function)
 
     def _mass(self, prob: Any) -> Any:
         """A set's mass, with axes for the batch after its own."""
         prob = as_floats(prob, "prob")
         inside = (prob > 0) & (prob < 1)
         require("prob", prob, inside, "strictly between 0 and 1, such as 0.95")
-        return _or_nan(prob, inside)[(..., *[None] * len(self.batch_shape))]
+        return or_nan(prob, inside)[(..., *[None] * len(self.batch_shape))]
 
     def _region(self, invariant: bool, prob: Any, rtol: float | None) -> Region:
         batch = self._batch(rtol)
@@ -382,18 +423,25 @@ def _underivable(prior: Prior) -> Prior:
 @_underivable.defjvp
 def _refuse_derivative(primals: Any, tangents: Any) -> Any:
     raise TypeError(
-        "Draws come from rejection sampling, so they have no derivative. Differentiate mean(of=) or "
-        "quantile instead, or apply jax.lax.stop_gradient to the prior."
+        "Draws come from rejection sampling, so they have no derivative. Differentiate mean(of=) "
+        "or quantile instead, or apply jax.lax.stop_gradient to the prior."
     )
 
 
-def _is_concrete(index: Any) -> bool:
-    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(index))
-
-
-def _or_nan(values: Any, valid: Any) -> Any:
-    """Under a transformation a bad argument cannot raise, so it becomes NaN."""
-    return jnp.where(valid, values, jnp.nan) if is_traced(values) else np.asarray(values)
+def _entries(batch: Batch, of: Traced, values: Any) -> dict[int, tuple[Any, Any]]:
+    """Values laid out as a function's result, as the points of each of its entries."""
+    structure, shapes = of.program.outputs
+    try:
+        leaves = structure.flatten_up_to(values)
+    except ValueError:
+        raise ValueError(f"values must be laid out as the result of `of`, {of.shapes}.") from None
+    points = []
+    for leaf, shape in zip(leaves, shapes, strict=True):
+        array = as_floats(leaf, "values")
+        require("values", array, array == array, "a number")  # noqa: PLR0124 - NaN, traced or not
+        full = broadcast_shapes(of=batch.shape + shape, values=array.shape)
+        points += [broadcast_to(array, full)[(..., *index)] for index in np.ndindex(shape)]
+    return {entry: (point, np.False_) for entry, point in enumerate(points)}
 
 
 def _read_prob(prob: Any) -> Any:

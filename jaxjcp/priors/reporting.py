@@ -1,5 +1,6 @@
 """Turning a status into an exception that gives the cause and the remedy."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +14,7 @@ from jaxjcp.inference.problem import Answer
 from jaxjcp.inference.questions import Batch
 from jaxjcp.model.definition import Definition
 from jaxjcp.numerics.batching import array_module, is_traced
+from jaxjcp.numerics.traced import Traced
 
 LABELS = np.array([status.label for status in Status])
 
@@ -110,17 +112,19 @@ def _failure(batch: Batch, status: Status, error: float, question: str) -> Excep
     )
 
 
-def gather(batch: Batch, answers: dict[int, Answer]) -> Answer:
-    """Entries' answers, stacked into parameters."""
+def gather(batch: Batch, answers: dict[int, Answer], of: Traced | None = None) -> Answer:
+    """Entries' answers, stacked into parameters or into the result of `of`."""
     coordinates, gathered = batch.problem.family.chart.coordinates, {}
     xp = array_module(answers)
+
+    def stacked(entries: Iterable[Answer]) -> Answer:
+        return Answer(*(xp.stack(xp.broadcast_arrays(*x), -1) for x in zip(*entries, strict=True)))
+
+    if of is not None:
+        return stacked(answers.values()).map(of.unflatten)
     for name, shape in zip(coordinates.names, coordinates.shapes, strict=True):
         if entries := [answers[e] for e, _ in coordinates.entries(name) if e in answers]:
-            stacked = (
-                xp.stack(xp.broadcast_arrays(*parts), axis=-1)
-                for parts in zip(*entries, strict=True)
-            )
-            gathered[name] = [x.reshape(x.shape[:-1] + shape) for x in stacked]
+            gathered[name] = [x.reshape(x.shape[:-1] + shape) for x in stacked(entries)]
     return Answer(*({name: x[i] for name, x in gathered.items()} for i in range(3)))
 
 

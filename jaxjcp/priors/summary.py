@@ -43,7 +43,9 @@ def _estimates(batch: Batch, prob: float) -> dict[str, Answer]:
     return answers | {"mean": moments.mean.map(columns), "sd": moments.second.map(columns)}
 
 
-def summary_table(batch: Batch, prob: float, groups: "pd.Index | None") -> "pd.DataFrame":
+def summary_table(
+    batch: Batch, prob: float, axes: list[str], groups: "pd.Index | None"
+) -> "pd.DataFrame":
     """A row per batch element and entry of the parameters."""
     import pandas as pd  # noqa: PLC0415 - only tables need it, and it slows every program's start
 
@@ -54,8 +56,7 @@ def summary_table(batch: Batch, prob: float, groups: "pd.Index | None") -> "pd.D
     labels = batch.problem.family.chart.coordinates.labels
     if not batch.shape:
         return pd.DataFrame(table, pd.Index(labels, name="parameter"))
-    axes = ["batch"] if len(batch.shape) == 1 else [f"batch_{i}" for i in range(len(batch.shape))]
     levels: list[Any] = [*map(range, batch.shape), pd.Categorical(labels, labels)]
     if groups is not None:
-        axes[-1], levels[-2] = str(groups.name), groups
+        levels[-2] = groups
     return pd.DataFrame(table, pd.MultiIndex.from_product(levels, names=[*axes, "parameter"]))

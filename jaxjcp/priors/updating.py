@@ -12,6 +12,7 @@ from jaxjcp.model.coordinates import Shape
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.inputs import as_floats, broadcast_shapes, require
 from jaxjcp.model.state import State
+from jaxjcp.numerics.batching import at_once_if_concrete
 
 T = TypeVar("T")
 
@@ -22,6 +23,7 @@ def _from_hyperparameters(kind: type[State], alpha: Array, beta: Array, shape: S
     return kind.from_hyperparameters(alpha, jnp.broadcast_to(beta, shape))
 
 
+@at_once_if_concrete
 def state_of(
     family: ExponentialFamily, alpha: Any, beta: Any, names: tuple[str, str] = ("alpha", "beta")
 ) -> State:
@@ -53,6 +55,7 @@ def _merge(first: State, second: State) -> State:
     return first.merge(second)
 
 
+@at_once_if_concrete
 def add(prior: State, data: State) -> State:
     """The posterior's state."""
     broadcast_shapes(prior=prior.beta.shape, data=data.beta.shape)
