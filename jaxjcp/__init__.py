@@ -6,6 +6,10 @@ Importing this package switches on `jax_enable_x64`.
 import jax
 
 from jaxjcp import datasets, distributions, families, losses, measures, ppl
+from jaxjcp.analysis.comparison import compare
+from jaxjcp.analysis.contrast import probability_greater
+from jaxjcp.analysis.empirical import empirical_bayes
+from jaxjcp.analysis.robust import robustify
 from jaxjcp.errors import ImproperError, NumericalError, Status
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.groups import Group
@@ -14,6 +18,7 @@ from jaxjcp.priors.conjugate import ConjugatePrior
 from jaxjcp.priors.entropy import maximum_entropy
 from jaxjcp.priors.jcp import JCP
 from jaxjcp.priors.mixture import Mixture, jmix
+from jaxjcp.storage.files import load, save
 
 jax.config.update("jax_enable_x64", True)
 
@@ -27,12 +32,18 @@ __all__ = [
     "NumericalError",
     "Parameterization",
     "Status",
+    "compare",
     "datasets",
     "distributions",
+    "empirical_bayes",
     "families",
     "jmix",
+    "load",
     "losses",
     "maximum_entropy",
     "measures",
     "ppl",
+    "probability_greater",
+    "robustify",
+    "save",
 ]

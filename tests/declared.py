@@ -142,3 +142,15 @@ def bernoulli():
             {"probs": constraints.unit_interval}, lambda p: jax.scipy.special.logit(p["probs"])
         )
     )
+
+
+@cache
+def exponential():
+    return ExponentialFamily(
+        lambda theta: -jnp.log(-theta[0]),
+        lambda x: x,
+        [NEGATIVE],
+        log_base_measure=lambda x: 0.0,
+        support=POSITIVE,
+        log_survival=lambda theta, x: theta[0] * x,
+    )

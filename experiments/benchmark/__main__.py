@@ -5,18 +5,25 @@ import sys
 import jax
 import pandas as pd
 
-from experiments.benchmark import custom_family, first_answer, grid
+from experiments.benchmark import custom_family, draws, first_answer, grid, jmap
 
-_ROWS = {"grid": grid.run, "custom": custom_family.run, "first": first_answer.run}
+_ROWS = {
+    "grid": lambda: [grid.run()],
+    "custom": lambda: [custom_family.run()],
+    "jmap": jmap.run,
+    "draws": lambda: [draws.run()],
+    "first": lambda: [first_answer.run()],
+}
 
 
 def main() -> None:
     """Print the table, and fail if jaxjcp missed its tolerance."""
     print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}; times are per item")
-    table = pd.DataFrame([_ROWS[name]() for name in sys.argv[1:] or _ROWS]).set_index("workload")
+    rows = [row for name in sys.argv[1:] or _ROWS for row in _ROWS[name]()]
+    table = pd.DataFrame(rows).set_index("workload")
     table.insert(1, "ratio", table["peer_seconds"] / table["seconds"])
     print(table.to_string(float_format="{:.3g}".format))
-    if not (table["error"] <= 1e-8).all():
+    if not all(row.error is None or row.error <= 1e-8 for row in rows):
         sys.exit("jaxjcp missed its tolerance of 1e-8.")
 
 

@@ -15,13 +15,17 @@ _PEER_SIZE = 40
 _N = 10
 
 
-def _ours(x: np.ndarray) -> np.ndarray:
-    family = ExponentialFamily(
+def declared_beta() -> ExponentialFamily:
+    """The beta family as a user would write it."""
+    return ExponentialFamily(
         log_partition=lambda t: gammaln(t[0]) + gammaln(t[1]) - gammaln(t[0] + t[1]),
         statistic=lambda x: jnp.array([jnp.log(x), jnp.log1p(-x)]),
         domain=[constraints.positive, constraints.positive],
     )
-    return JCP.jeffreys(family).update(x).mean()["theta"]
+
+
+def _ours(x: np.ndarray) -> np.ndarray:
+    return JCP.jeffreys(declared_beta()).update(x).mean()["theta"]
 
 
 def _scipy_one(x: np.ndarray, rtol: float) -> np.ndarray:

@@ -14,8 +14,9 @@ class Row(NamedTuple):
     peer: str
     seconds: float
     peer_seconds: float
-    error: float
-    peer_error: float
+    error: float | None
+    """None for a row that makes a check of its own."""
+    peer_error: float | None
     first_call: float
 
 

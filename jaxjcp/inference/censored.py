@@ -68,6 +68,8 @@ class Censored(Problem):
     def known_status(self, state: Any) -> tuple[Array, Array]:
         """Survival terms are at most one, so they keep a proper distribution proper."""
         status, settled = Problem(self.family, self.measure).known_status(state.sums)
-        settled &= (status == 0) | jnp.all(state.censoring.weights == 0)
+        is_bare = (state.sums.beta == 0) & jnp.all(state.sums.alpha == 0)
+        stays_improper = is_bare & self.family.space.needs_exact_data
+        settled &= (status == 0) | jnp.all(state.censoring.weights == 0) | stays_improper
         invalid = super().known_status(state)[0]
         return jnp.maximum(invalid, jnp.where(settled, status, 0)), settled | (invalid != 0)

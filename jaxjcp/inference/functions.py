@@ -53,10 +53,16 @@ class _Curve(NamedTuple):
     unit: Array
     reflected: Array
 
-    def halved(self) -> "_Curve":
-        """With every other pair of edges, to show what interpolating costs."""
+    def coarseness(self, x: Array, level: Array) -> Estimate:
+        """What interpolating costs a probability and a quantile. Neither can leave its bin."""
         edges, probability = (x.reshape(-1, 2)[::2].ravel() for x in self[:2])
-        return self._replace(edges=edges, probability=probability)
+        halved = self._replace(edges=edges, probability=probability)
+        holding_x = self._bin(self.edges, x, "right")[0]
+        holding_level = self._bin(self.probability, level, "left")[0]
+        return (
+            jnp.fmin(jnp.abs(halved.at(x) - level), jnp.diff(self.probability)[holding_x - 1]),
+            jnp.fmin(jnp.abs(halved.locate(level) - x), jnp.diff(self.edges)[holding_level - 1]),
+        )
 
     def _bin(self, keys: Array, key: Array, side: str) -> tuple[Array, Array, Array]:
         """Which bin holds a key, and its two ends on the straightening scales."""
@@ -118,7 +124,7 @@ def _marginal(histogram: Histogram) -> Marginal:
         level = frozen.at(fixed)
         shift, run = moving(frozen, level, upper)
         probability = curve.at(fixed) + (x - fixed - shift) / jnp.where(run > 0, run, jnp.inf)
-        error = jnp.interp(fixed, frozen.edges, errors) + jnp.abs(frozen.halved().at(fixed) - level)
+        error = jnp.interp(fixed, frozen.edges, errors) + frozen.coarseness(fixed, level)[0]
         beyond = (fixed < frozen.edges[0]) * frozen.probability[0]
         beyond += (fixed > frozen.edges[-1]) * jnp.abs(1 - frozen.probability[-1])
         return jnp.minimum(probability, 1.0), error + beyond + _BEYOND
@@ -129,7 +135,7 @@ def _marginal(histogram: Histogram) -> Marginal:
         x = frozen.locate(level)
         doubt = jnp.interp(x, frozen.edges, jax.lax.stop_gradient(errors)) + _BEYOND
         error = jnp.maximum(frozen.locate(level + doubt) - x, x - frozen.locate(level - doubt))
-        error += jnp.abs(frozen.halved().locate(level) - x) / 2
+        error += frozen.coarseness(x, level)[1] / 2
         (shift, run), gap = moving(frozen, level, upper), probability - curve.at(x)
         moved = x + shift + run * (gap - jax.lax.stop_gradient(gap))
         moved = jnp.where(jnp.abs(x) < 0.9 * _HUGE, moved, x * jnp.inf)

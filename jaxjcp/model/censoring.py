@@ -69,12 +69,17 @@ class Censoring(eqx.Module):
         return Censoring.of(both.limits, both.weights)
 
 
-def _room(size: int, count: int) -> int:
+def require_room(size: int, count: int) -> None:
+    """Refuse a table of limits that is too large."""
     if size * count > MOST_LIMITS:
         raise ValueError(
             f"{size} distributions with up to {count} distinct censoring limits each need "
             f"{size * count:.1e} entries, and the most is {MOST_LIMITS:.0e}. Update them in parts."
         )
+
+
+def _room(size: int, count: int) -> int:
+    require_room(size, count)
     return 1 << (max(int(count), 1) - 1).bit_length()
 
 

@@ -47,6 +47,8 @@ class Definition(NaturalSpace):
     """Why a JMAP may not exist."""
     has_conjugate_censoring: ClassVar[bool] = False
     """Whether P(X > x) is exp(θ × `censored_statistic`), for a scalar θ."""
+    needs_exact_data: ClassVar[bool] = False
+    """Whether Jeffreys' prior, if improper, is known to stay so after any lower limits alone."""
     is_ordered: ClassVar[bool] = True
     """Whether it means anything that one observation exceeds another."""
 

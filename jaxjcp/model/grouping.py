@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxjcp.model.inputs import require
 from jaxjcp.model.state import State
-from jaxjcp.numerics.batching import array_module
+from jaxjcp.numerics.batching import has_tracers
 from jaxjcp.numerics.control import select_rows, update_where
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def read_labels(groups: Any, counted: Any, known: Labels | None) -> tuple[np.nda
 
 def read_codes(groups: Any, counted: Any, count: int) -> Any:
     """Group numbers from 0. One out of range under a transformation is left so."""
-    codes = array_module(groups).asarray(groups)
+    codes = groups if has_tracers(groups) else np.asarray(groups)
     if not isinstance(count, int | np.integer) or count < 1:
         raise ValueError(f"num_groups = {count!r} must be a positive integer.")
     if codes.dtype.kind not in "iu" or codes.shape != counted.shape:
@@ -102,7 +102,8 @@ class Rows(NamedTuple):
     @staticmethod
     def of(codes: Any, count: int) -> "Rows":
         """The layout for observations in these groups."""
-        xp, size = array_module(codes), len(codes)
+        xp: Any = jnp if has_tracers(codes) else np
+        size = len(codes)
         width = min(_WIDEST, 1 << (max(size // max(count, 1), 1) - 1).bit_length())
         order = xp.argsort(codes, stable=True)
         bounds = xp.searchsorted(codes[order], xp.arange(count + 1))

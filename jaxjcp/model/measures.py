@@ -56,7 +56,8 @@ class Jeffreys(Measure):
             return value, EPS * magnification
         value, magnification = family.space.half_log_det_variance(theta)
         log_jacobian, stretch = log_abs_det(slopes)
-        return value + log_jacobian, EPS * (magnification + stretch)
+        # On a plateau the two logs cancel, and their rounding must not pass for a slope.
+        return value + log_jacobian, EPS * (magnification + stretch + 2 * jnp.abs(log_jacobian))
 
 
 class Lebesgue(Measure):
@@ -144,7 +145,7 @@ class Haar(Measure):
         (volume, magnification), (unit, more) = log_volume(slopes), log_volume(velocities)
         if self.left and action.kind == "affine":
             volume += half_log_det(family.information(theta, velocities[:, 1:]))[0]
-        return volume - unit, EPS * (magnification + more)
+        return volume - unit, EPS * (magnification + more + 2 * jnp.abs(unit))
 
 
 @jax.jit

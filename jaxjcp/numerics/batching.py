@@ -15,6 +15,7 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Jaxpr, primitives, subjaxprs
 
+from jaxjcp.numerics.control import varying_like
 from jaxjcp.numerics.traced import release
 
 P = ParamSpec("P")
@@ -71,7 +72,12 @@ def reversible(fn: Callable[..., Any]) -> Callable[..., Any]:
     Forward mode passes through such loops. Its Jacobian is a linear map that JAX can transpose.
     An output that is not finite has a NaN derivative, unless that would spoil finite neighbours.
     """
-    wrapped = jax.custom_jvp(fn)
+
+    @jax.custom_jvp
+    def wrapped(*primals: Any) -> Any:
+        # Under `vmap`, JAX needs this and the rule to batch the same outputs, constants included.
+        inputs = [jnp.ravel(leaf)[:0] != 0 for leaf in jax.tree.leaves(primals)]
+        return varying_like(fn(*primals), jnp.concatenate(inputs))
 
     def rule(primals: Any, tangents: Any) -> tuple[Any, Any]:
         leaves, structure = jax.tree.flatten(primals)

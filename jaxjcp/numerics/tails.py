@@ -91,7 +91,8 @@ def read_tails(probes: Probes, count: Array, centre: Array) -> Reading:
     overtakes = overflows & (bend > 2 * doubt)
     decays &= ~overtakes
     grows = rises & (steady | explodes | overtakes & (earlier_slope > 0)) & clean | slow_power
-    flat = ~falls & ~rises & lasts & (doubt * gap < 1e-5)
+    # A plateau's scale is the distance to its one edge, so a wall may stand few scales away.
+    flat = ~falls & ~rises & (lasts | (far > _FAR) & (far > 4 * scale)) & (doubt * gap < 1e-5)
 
     sign = probes.at(terms.factor, count - 1) / envelopes[:, 0]
     flags = flag(grows, Tail.GROWS) | flag(flat, Tail.FLAT)

@@ -18,7 +18,7 @@ from jaxjcp.model.coordinates import Params, Shape
 from jaxjcp.model.family import POINT_LANES
 from jaxjcp.model.inputs import as_floats, broadcast_shapes, broadcast_to
 from jaxjcp.numerics.batching import at_once_if_concrete, has_tracers, map_elements
-from jaxjcp.priors.prior import Prior
+from jaxjcp.priors.prior import Prior, require_prior
 from jaxjcp.priors.reporting import deliver
 
 
@@ -112,8 +112,7 @@ def distribution(prior: Prior, *, rtol: float | None = None) -> PriorLaw:
     no closed form, gives the log kernel, and so needs hyperparameters that are not traced: where
     traced ones are improper, `log_prob` is NaN, and samplers turn back.
     """
-    if not isinstance(prior, Prior):
-        raise TypeError(f"prior must be a JCP, ConjugatePrior or Mixture, not {prior!r}.")
+    require_prior(prior)
     return PriorLaw(prior, rtol)
 
 

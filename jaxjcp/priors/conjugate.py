@@ -1,10 +1,11 @@
 """The prior exp(α·θ - βφ(θ)) × a measure."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -100,6 +101,10 @@ class ConjugatePrior(Prior):
         # Inside `vmap`, the labelled axis may be gone.
         fits = self.labels and self.batch_shape[-1:] == self.labels.index.shape
         return self.labels if fits else None
+
+    @property
+    def _mixed(self) -> tuple[Sequence["ConjugatePrior"], Array]:
+        return [self], jnp.ones((*self.batch_shape, 1))
 
     def _broadcast(self, shape: Shape) -> Self:
         return self._select(

@@ -47,7 +47,7 @@ class JCP(ConjugatePrior):
         require(
             "strength", strength, (strength >= 0) & (strength < np.inf), "finite and not negative"
         )
-        one = family.map_params(_typical_observation, params)
+        one = family.map_params(_typical_observation, params, limits=True)
         broadcast_shapes(params=one.beta.shape, strength=strength.shape)
         return cls.jeffreys(family)._with(one.scaled(jnp.where(strength >= 0, strength, jnp.nan)))
 

@@ -1,7 +1,7 @@
 """Mixtures of proper priors."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -68,6 +68,7 @@ class Mixture(Prior):
     log_normalizers: Array
     error: Array
     drift: Array
+    arrays: ClassVar = ("log_weights", "log_normalizers", "error", "drift")
 
     def __init__(self, components: Iterable[ConjugatePrior], weights: Any) -> None:
         parts = list(components)
@@ -122,10 +123,13 @@ class Mixture(Prior):
     def _labels(self) -> Labels | None:
         return self.components[0]._labels
 
+    @property
+    def _mixed(self) -> tuple[Sequence[ConjugatePrior], Array]:
+        return self.components, self.weights
+
     def _select(self, choose: Callable[[Array], Array], labels: Labels | None) -> Self:
-        names = "log_weights", "log_normalizers", "error", "drift"
         parts = tuple(part._select(choose, labels) for part in self.components)
-        return self._replace(components=parts, **{n: choose(getattr(self, n)) for n in names})
+        return self._replace(components=parts, **{n: choose(getattr(self, n)) for n in self.arrays})
 
     def _evidence(self, data: Data, rtol: float | None) -> Answer:
         answers = [part._evidence(data, rtol) for part in self.components]

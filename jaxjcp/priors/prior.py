@@ -1,9 +1,8 @@
 """The questions that any prior or posterior answers."""
 
 import abc
-import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -43,6 +42,8 @@ from jaxjcp.priors.summary import summary_table
 if TYPE_CHECKING:
     import pandas as pd
 
+    from jaxjcp.priors.conjugate import ConjugatePrior
+
 Function = Callable[[Params], Any]
 
 
@@ -80,6 +81,11 @@ class Prior(eqx.Module):
     @abc.abstractmethod
     def _labels(self) -> Labels | None:
         """The names along the batch's last axis."""
+
+    @property
+    @abc.abstractmethod
+    def _mixed(self) -> tuple[Sequence["ConjugatePrior"], Array]:
+        """The components, and their weights along a last axis."""
 
     @abc.abstractmethod
     def _select(self, choose: Callable[[Array], Array], labels: Labels | None) -> Self:
@@ -265,7 +271,7 @@ class Prior(eqx.Module):
         upper = q > 0.5
         batch = self._batch(rtol)
         answer = self._quantiles(batch, upper * (1 - q) + ~upper * q, upper, of)
-        value = deliver(batch, answer, "quantile")
+        value = deliver(batch, answer, "quantile" if of is None else "quantile of a function")
         return self._ordered(value) if of is None else value
 
     def interval(
@@ -289,7 +295,7 @@ class Prior(eqx.Module):
             prob = _read_prob(prob)
             upper = np.array([False, True]).reshape((2,) + (1,) * prob.ndim)
             answer = self._quantiles(batch, (1 - prob) / 2 + 0 * upper, upper, of)
-            limits = deliver(batch, answer, "quantile")
+            limits = deliver(batch, answer, "quantile" if of is None else "quantile of a function")
             if of is not None:
                 return jax.tree.map(tuple, limits)
         elif of is not None and kind in ("hpd", "jhpd"):
@@ -363,12 +369,15 @@ class Prior(eqx.Module):
             )
         return summary_table(self._batch(rtol), float(_read_prob(prob)), self._axes, self.groups)
 
+    @classmethod
+    def _assembled(cls, **fields: Any) -> Self:
+        """A prior with these fields, which does not go through the constructor."""
+        prior = object.__new__(cls)
+        vars(prior).update(fields)
+        return prior
+
     def _replace(self, **changes: Any) -> Self:
-        """A copy with other fields. `dataclasses.replace` would go through the constructor."""
-        changed = copy.copy(self)
-        for name, value in changes.items():
-            object.__setattr__(changed, name, value)
-        return changed
+        return self._assembled(**vars(self) | changes)
 
     @property
     def _axes(self) -> list[str]:
@@ -413,6 +422,12 @@ class Prior(eqx.Module):
         answer = sets.threshold(batch, invariant, self._mass(prob), normalizer)
         level = deliver(batch, answer, "JHPD region" if invariant else "HPD region")
         return Region(batch, normalizer, level - normalizer.value, invariant)
+
+
+def require_prior(prior: Any, name: str = "prior") -> None:
+    """Refuse an argument of another type."""
+    if not isinstance(prior, Prior):
+        raise TypeError(f"{name} must be a JCP, ConjugatePrior or Mixture, not {prior!r}.")
 
 
 @jax.custom_jvp

@@ -19,6 +19,12 @@ from jaxjcp.numerics.traced import Traced
 LABELS = np.array([status.label for status in Status])
 
 
+_HEAVY_TAIL = (
+    " In a heavy tail, ask about the function's log and take exp of the answer, or reparameterize "
+    "so that it is a parameter."
+)
+
+
 class Diagnosis(NamedTuple):
     """Each element's `Status` code, and its error estimate in the sense of `rtol`."""
 
@@ -109,6 +115,7 @@ def _failure(batch: Batch, status: Status, error: float, question: str) -> Excep
         f"The {question} did not reach {rtol}: its error estimate is "
         f"{error:.1e}. Pass a larger rtol, centre and rescale the data, or use a built-in family "
         "or a stabler formula for the log-partition."
+        + (_HEAVY_TAIL if question == "quantile of a function" else "")
     )
 
 

@@ -136,6 +136,7 @@ class _KnownShape(HalfNormalPosterior):
     """ψ has density √(λ/ψ) exp(λ(βψ - αψ²/2))."""
 
     natural_range = (NEGATIVE,)
+    needs_exact_data = False
     parameterizations = _positive(default=("mu",), drift=("psi",), shape=("phi",), cv=("cv",))
     support, limits = POSITIVES, _LIMITS
     propriety = "alpha > 0, or alpha = 0 and beta < 0"
@@ -173,6 +174,7 @@ class _KnownShape(HalfNormalPosterior):
 
 
 class _KnownMean(GammaStatistic):
+    needs_exact_data = False
     parameterizations = _positive(default=("lam",), drift=("lam",), shape=("phi",), cv=("cv",))
     support = POSITIVES
 

@@ -94,7 +94,7 @@ class BuiltIn(Definition):
     """A constraint for each entry of θ, or one for all if it has a `size`."""
     limits: ClassVar[Mapping[str, tuple[float, ...]]] = {}
     """Values on a parameter's boundary that still give a law."""
-    is_centred = True
+    is_centred = needs_exact_data = True
 
     @property
     @abc.abstractmethod

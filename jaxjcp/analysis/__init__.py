@@ -1,0 +1,1 @@
+"""Analyses that take several priors, or build one from others."""

@@ -1,0 +1,136 @@
+"""The probability that one independent quantity exceeds another."""
+
+import math
+from itertools import product
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxjcp.errors import Status
+from jaxjcp.inference.problem import Answer, Estimate, judged
+from jaxjcp.inference.questions import RTOL, Batch
+from jaxjcp.model.inputs import broadcast_shapes
+from jaxjcp.numerics.batching import array_module, has_tracers
+from jaxjcp.numerics.traced import Traced
+from jaxjcp.priors.prior import Function, Prior, require_prior
+from jaxjcp.priors.reporting import deliver, gather
+
+_REACH = 6.4
+"""In normal scores. The mass beyond is 2e-10."""
+_NODES = (61, 61, 253, 253)
+"""For each attempt. They take turns at whose quantiles are the nodes."""
+
+_Side = tuple[Batch, Traced | None, list[int]]
+"""Distributions, a function of their parameters, and which entries are compared."""
+
+
+def _ask(side: _Side, question: Any, points: list[tuple[Any, Any]]) -> Answer:
+    """Answers with a last axis of entries."""
+    batch, of, entries = side
+    answers = batch.checked_marginals(question, dict(zip(entries, points, strict=True)), of)
+    xp = array_module(answers)
+    return Answer(*(xp.stack(x, axis=-1) for x in zip(*answers.values(), strict=True)))
+
+
+def _exceeds(first: _Side, second: _Side, nodes: int, axes: int, rtol: Any) -> Estimate:
+    """∫ F₂(Q₁(Φ(z))) φ(z) dz, by the trapezoid rule. It is smooth if the first is the narrower."""
+    z = np.linspace(-_REACH, _REACH, nodes).reshape(-1, *[1] * axes)
+    tails, upper = np.vectorize(math.erfc)(np.abs(z) / math.sqrt(2)) / 2, z > 0
+    # A quantile is judged below by where it really lies, so its own check is not needed.
+    rough = first[0]._replace(rtol=np.where(rtol > 1e3 * RTOL, 1e9, rtol))
+    x = _ask((rough, *first[1:]), "quantile", [(tails, upper)] * len(first[2])).value
+    points = [(x[..., k], upper) for k in range(x.shape[-1])]
+    own, other = (_ask(side, "cdf", points) for side in (first, second))
+    return _summed(z[..., None], tails[..., None], own, other)
+
+
+@jax.jit
+def _summed(z: Array, tails: Array, own: Answer, other: Answer) -> Estimate:
+    weights, found = jax.nn.softmax(-(z**2) / 2, axis=0), ~jnp.isnan(own.value + other.value)
+    below = jnp.where(found, jnp.where(z > 0, 1 - other.value, other.value), 0.5)
+    total = jnp.sum(weights * below, axis=0)
+    coarse = jnp.sum(weights[::2] * below[::2], axis=0) / weights[::2].sum()
+    astray = jnp.abs((own.value - tails) * jnp.gradient(below, axis=0))
+    error = jnp.where(found, astray + weights * (own.error + other.error), weights).sum(axis=0)
+    return total, error + jnp.abs(total - coarse) + 2 * tails.min()
+
+
+def _either_way(first: _Side, second: _Side, axes: int, rtol: Any) -> Estimate:
+    value, error = _exceeds(first, second, _NODES[0], axes, rtol)
+    hopeless = jnp.abs(error - 1) < 1e-6
+    for attempt, nodes in enumerate(_NODES[1 : 2 if has_tracers(error) else None], 1):
+        if not has_tracers(error) and jnp.all((error <= rtol) | hopeless):
+            break
+        order = (second, first) if attempt % 2 else (first, second)
+        found, doubt = _exceeds(*order, nodes, axes, rtol)
+        value = jnp.where(doubt < error, 1 - found if attempt % 2 else found, value)
+        error = jnp.minimum(doubt, error)
+    return value, error
+
+
+def _entries(a: Prior, b: Prior, functions: list[Traced | None]) -> list[list[int]]:
+    """The entries that are compared, for each side."""
+    if functions[0] is not None and functions[1] is not None:
+        if functions[0].shapes != functions[1].shapes:
+            raise ValueError("of must give results of the same layout for a and b.")
+        return [list(range(functions[0].size))] * 2
+    sides = [prior.family.chart.coordinates for prior in (a, b)]
+    shapes = [dict(zip(side.names, side.shapes, strict=True)).items() for side in sides]
+    names = [name for name, shape in shapes[0] if (name, shape) in shapes[1]]
+    names = [name for name in names if name not in a.family.space.angles + b.family.space.angles]
+    if not names:
+        raise ValueError(
+            f"{a.family!r} and {b.family!r} share no parameter that has an order. Reparameterize "
+            "one of them, or pass of=."
+        )
+    return [[entry for name in names for entry, _ in side.entries(name)] for side in sides]
+
+
+def probability_greater(
+    a: Prior, b: Prior, of: Function | None = None, *, rtol: float | None = None
+) -> Any:
+    """P(A > B) for independent distributions: for each parameter that they share, or for `of`.
+
+    The batches broadcast. Angles have no order, and are left out.
+
+    >>> from jaxjcp import JCP, families
+    >>> prior = JCP.jeffreys(families.Bernoulli())
+    >>> a, b = prior.update_statistics(30, 100), prior.update_statistics(20, 100)
+    >>> print(f"{probability_greater(a, b)['probs']:.4f}")
+    0.9490
+    """
+    require_prior(a, "a")
+    require_prior(b, "b")
+    shape = broadcast_shapes(a=a.batch_shape, b=b.batch_shape)
+    if a._labels and b._labels and a._labels != b._labels:
+        raise ValueError("a and b must have the same group labels, in the same order.")
+    functions = [a._traced(of), b._traced(of)]
+    entries, batches = _entries(a, b, functions), [a._batch(rtol), b._batch(rtol)]
+    tolerance: Any = jnp.maximum(
+        *(batch.tolerance(not batch.problem.shortcut_type, of is not None) for batch in batches)
+    )
+    statuses = [batch.normalizer() for batch in batches]
+    for batch, answer in zip(batches, statuses, strict=True):
+        deliver(batch, answer, "probability of being the greater")
+
+    def sides(k: int, prior: Prior) -> list[tuple[_Side, Array]]:
+        """A mixture's quantiles may leap, so its components are taken one at a time."""
+        parts, weights = prior._mixed
+        return [
+            ((part._batch(tolerance / 4).with_start(), functions[k], entries[k]), weights[..., [i]])
+            for i, part in enumerate(parts)
+        ]
+
+    totals = jnp.zeros((2, *shape, len(entries[0])))
+    for (first, share), (second, other) in product(sides(0, a), sides(1, b)):
+        totals += share * other * jnp.stack(_either_way(first, second, len(shape), tolerance))
+    status = jnp.maximum(statuses[0].status, statuses[1].status)[..., None]
+    status = jnp.broadcast_to(status * (status != Status.INACCURATE.value), totals.shape[1:])
+    answer = judged(jnp.clip(totals[0], 0, 1), totals[1], tolerance, status)
+    answers = {e: Answer(*(x[..., k] for x in answer)) for k, e in enumerate(entries[0])}
+    batch = batches[0] if not shape or a.batch_shape else batches[1]
+    value = deliver(batch, gather(batches[0], answers, functions[0]), "probability")
+    return a._ordered(value) if of is None else value

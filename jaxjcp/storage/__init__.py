@@ -1,0 +1,1 @@
+"""Priors as JSON files."""
