@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench docs
 
 demo: $(INSTALLED)
 	$(BIN)/python -m experiments.demo
@@ -19,6 +19,9 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m experiments.benchmark
+
+docs: $(INSTALLED)
+	$(BIN)/python -m docs.build
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -5,7 +5,7 @@ Importing this package switches on `jax_enable_x64`.
 
 import jax
 
-from jaxjcp import datasets, distributions, families, losses, measures, ppl
+from jaxjcp import datasets, distributions, families, losses, measures, plots, ppl
 from jaxjcp.analysis.comparison import compare
 from jaxjcp.analysis.contrast import probability_greater
 from jaxjcp.analysis.empirical import empirical_bayes
@@ -42,6 +42,7 @@ __all__ = [
     "losses",
     "maximum_entropy",
     "measures",
+    "plots",
     "ppl",
     "probability_greater",
     "robustify",

@@ -292,7 +292,7 @@ class Prior(eqx.Module):
         """
         batch = self._batch(rtol)
         if kind == "equal-tailed":
-            prob = _read_prob(prob)
+            prob = read_prob(prob)
             upper = np.array([False, True]).reshape((2,) + (1,) * prob.ndim)
             answer = self._quantiles(batch, (1 - prob) / 2 + 0 * upper, upper, of)
             limits = deliver(batch, answer, "quantile" if of is None else "quantile of a function")
@@ -367,7 +367,7 @@ class Prior(eqx.Module):
             raise TypeError(
                 "summary gives a pandas table, so it cannot run under a transformation."
             )
-        return summary_table(self._batch(rtol), float(_read_prob(prob)), self._axes, self.groups)
+        return summary_table(self._batch(rtol), float(read_prob(prob)), self._axes, self.groups)
 
     @classmethod
     def _assembled(cls, **fields: Any) -> Self:
@@ -459,7 +459,8 @@ def _entries(batch: Batch, of: Traced, values: Any) -> dict[int, tuple[Any, Any]
     return {entry: (point, np.False_) for entry, point in enumerate(points)}
 
 
-def _read_prob(prob: Any) -> Any:
+def read_prob(prob: Any) -> Any:
+    """An interval's mass, checked."""
     prob = as_floats(prob, "prob")
     require("prob", prob, (prob >= 0) & (prob <= 1), "between 0 and 1, such as 0.95")
     return prob

@@ -27,12 +27,16 @@ class Region(eqx.Module):
 
     def contains(self, params: Any) -> Array:
         """Whether each set of parameters is in the region."""
+        return self._margin(params) >= 0
+
+    def _margin(self, params: Any) -> Array:
+        """How far the log density is above the threshold."""
         coordinates = self.batch.problem.family.chart.coordinates
         values, shape = coordinates.read(params, region=self.log_threshold.shape)
         heights = self.batch._replace(rtol=jnp.float64(0.5)).density(
             values, shape, self.normalizer, self.invariant, limits=True
         )
-        return jnp.asarray(heights.value) >= self.log_threshold
+        return jnp.asarray(heights.value) - self.log_threshold
 
     @property
     def bounds(self) -> dict[str, tuple[Array, Array]]:

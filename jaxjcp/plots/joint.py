@@ -1,0 +1,82 @@
+"""Figures of two parameters."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxjcp.errors import NumericalError
+from jaxjcp.model.parameterization import Parameterization
+from jaxjcp.plots.canvas import Scale, legend, new_axes, require_single
+from jaxjcp.priors.prior import Prior, read_prob
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SIDE = 400
+_STYLES = (("JHPD", "JMAP", "C0", "-", "o"), ("HPD", "MAP", "C1", "--", "x"))
+
+
+def _draw(posterior: Prior, prob: float, ax: "Axes") -> None:
+    coordinates, tail = posterior.family.chart.coordinates, (1 - prob) / 100
+    quantiles = np.column_stack(list(posterior.quantile(np.linspace(tail, 1 - tail, 7)).values())).T
+    scales = [Scale.suiting(values) for values in quantiles]
+    x, y = (
+        scale.grid(q[0], q[-1], _SIDE, 0.15) for scale, q in zip(scales, quantiles, strict=True)
+    )
+    params = coordinates.unflatten(np.stack(np.meshgrid(x, y), axis=-1))
+    entries: list[tuple[Any, Any]] = []
+    inside = np.zeros((_SIDE, _SIDE), bool)
+    for region, mode, colour, dashes, marker in _STYLES:
+        try:
+            margin = np.asarray(getattr(posterior, region.lower())(prob)._margin(params))
+            ax.contour(
+                x,
+                y,
+                np.nan_to_num(margin, nan=-9).clip(-9, 9),
+                [0],
+                colors=colour,
+                linestyles=dashes,
+            )
+            inside |= margin >= 0
+            entries.append((ax.plot([], [], dashes, color=colour)[0], f"{100 * prob:g}% {region}"))
+        except NumericalError:
+            entries.append((None, f"no {region} region"))
+        try:
+            point = coordinates.flatten(getattr(posterior, mode.lower())())
+        except NumericalError:
+            entries.append((None, f"no {mode}"))
+        else:
+            entries.append((ax.plot(*point, marker, color=colour)[0], mode))
+    for k, (axis, values) in enumerate((("x", x), ("y", y))):
+        scales[k].apply(ax, axis, coordinates.labels[k])
+        if (used := np.flatnonzero(inside.any(axis=k))).size:
+            room = 1 + len(used) // 8
+            ends = np.clip([used[0] - room, used[-1] + 2 * room], 0, _SIDE - 1)
+            getattr(ax, f"set_{axis}lim")(values[ends])
+    legend(ax, entries)
+
+
+def regions(
+    posterior: Prior,
+    other: Parameterization | str | None = None,
+    prob: float = 0.95,
+    *,
+    ax: "Axes | Sequence[Axes] | None" = None,
+) -> "Axes | list[Axes]":
+    """The JHPD and HPD regions of two parameters, with the JMAP and the MAP.
+
+    With an `other` parameterization, it takes and returns two axes side by side. The JHPD and the
+    JMAP are then the same laws in both, and the other two are not.
+    """
+    require_single(posterior)
+    views = [posterior] if other is None else [posterior, posterior.reparameterize(other)]
+    for view in views:
+        if (view.family.chart.coordinates.size, view.family.chart.coordinates.dimension) != (2, 2):
+            raise ValueError(f"regions needs two free parameters, and {view.family!r} has not.")
+    axes = new_axes(len(views)) if ax is None else np.ravel(np.array(ax, object)).tolist()
+    if len(axes) != len(views):
+        raise ValueError(f"ax must be {len(views)} axes, one for each parameterization.")
+    for view, own in zip(views, axes, strict=True):
+        _draw(view, float(read_prob(prob)), own)
+    return axes[0] if other is None else axes
