@@ -16,13 +16,20 @@ from jaxjcp.inference.modes import MOST_MODE_DIMENSIONS, Method, ModeKernel
 from jaxjcp.inference.moments import MomentKernel
 from jaxjcp.inference.problem import Answer, Problem
 from jaxjcp.inference.products import Moments, Order
+from jaxjcp.inference.sharing import shared
 from jaxjcp.inference.start import Start, StartKernel
 from jaxjcp.model.coordinates import Params, Shape
 from jaxjcp.model.family import POINT_LANES
 from jaxjcp.model.inputs import broadcast_to
 from jaxjcp.model.shortcut import ClosedForm, Shortcut
 from jaxjcp.model.state import State
-from jaxjcp.numerics.batching import array_module, concurrently, is_traced, map_elements
+from jaxjcp.numerics.batching import (
+    array_module,
+    concurrently,
+    has_tracers,
+    is_traced,
+    map_elements,
+)
 from jaxjcp.numerics.importance import MOST_SAMPLED_DIMENSIONS
 from jaxjcp.numerics.rule import MOST_DIMENSIONS
 from jaxjcp.numerics.traced import Traced
@@ -30,6 +37,7 @@ from jaxjcp.numerics.traced import Traced
 RTOL = 1e-8
 SAMPLED_RTOL = 1e-2
 
+_LEAST_SHARED = 1024
 _SEARCH_LANES = 256
 _MARGINAL_LANES = 8
 """Few, since lanes wait for each other and quantiles differ widely in cost."""
@@ -87,6 +95,21 @@ class Batch(NamedTuple):
     def parts(self) -> list["Batch"]:
         """The components, if these are mixtures."""
         return []
+
+    @property
+    def can_share(self) -> bool:
+        """Whether the batch is large and concrete, and (α, β) are all that varies within it."""
+        space = self.problem.family.space
+        return (
+            math.prod(self.shape) >= _LEAST_SHARED
+            and type(self.problem) is Problem
+            and space.free_dimension == space.domain.size <= MOST_DIMENSIONS
+            and not is_traced(self)
+        )
+
+    def alone(self, state: State, rtol: Any) -> "Batch":
+        """Other distributions of this kind, each of which will have its own integrals."""
+        return _Unshared(self.problem, state, rtol)
 
     @property
     def start_kernel(self) -> type[StartKernel]:
@@ -172,7 +195,10 @@ class Batch(NamedTuple):
 
     def moments(self, order: Order, of: Traced | None = None) -> Moments:
         """Moments up to an order. The log normalizer lacks the exponent's offset."""
-        problem, _, start, lanes = self.route(self.problem.shortcut_type if of is None else None)
+        shortcut = self.problem.shortcut_type if of is None else None
+        if shortcut is None and self.can_share:
+            return Moments(*shared(self, lambda batch: batch.moments(order, of), logs=1))
+        problem, _, start, lanes = self.route(shortcut)
         kernel = MomentKernel(problem, of, self.tolerance(start is not None), order)
         return map_elements(kernel, (self.state, start), self.shape, lanes, self.is_heavy(start))
 
@@ -285,7 +311,34 @@ class Batch(NamedTuple):
         of: Traced | None = None,
     ) -> dict[int, Answer]:
         """`marginals`, each held against the normalizer."""
+        axes = len(self.shape)
+        is_alike = all(
+            math.prod(np.shape(x)[-axes:]) == 1 for both in points.values() for x in both
+        )
+        is_alike &= question == "quantile" and of is None and not has_tracers(points)
+        if is_alike and self.problem.shortcut_type is not ClosedForm and self.can_share:
+            return self._shared_quantiles(points)
         batch, normalizer = self.with_start(), None
         if of is not None or not self.problem.shortcut_type:
             normalizer = batch.normalizer()
         return {e: m.checked(normalizer) for e, m in batch.marginals(question, points, of).items()}
+
+    def _shared_quantiles(self, points: dict[int, tuple[Any, Any]]) -> dict[int, Answer]:
+        """Quantiles at levels that the whole batch has in common."""
+        axes = len(self.shape)
+        flat = jax.tree.map(lambda x: np.reshape(x, (*np.shape(x)[:-axes], 1)), points)
+
+        def ask(batch: Batch) -> list[Answer]:
+            answers = batch.checked_marginals("quantile", flat)
+            return [answers[entry].map(lambda x: np.moveaxis(x, -1, 0)) for entry in points]
+
+        def levels_first(x: np.ndarray) -> np.ndarray:
+            return np.moveaxis(x, range(axes), range(-axes, 0))
+
+        return {e: a.map(levels_first) for e, a in zip(points, shared(self, ask), strict=True)}
+
+
+class _Unshared(Batch):
+    @property
+    def can_share(self) -> bool:
+        return False

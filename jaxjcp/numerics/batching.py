@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 _BLOCK = 32
 """Chunks in one compiled call. Its shapes are fixed, so a new batch size compiles nothing."""
+FEW = 32
+"""Up to this many elements run one at a time, in a program that is quick to compile."""
 
 Kernel = Callable[[Any], Any]
 """A callable pytree: its leaves are what all elements share, and its argument is one element."""
@@ -222,12 +224,12 @@ def map_elements(
     rows = jax.tree.map(
         lambda x: xp.asarray(x).reshape(size, *x.shape[len(batch_shape) :]), elements
     )
-    lanes = lanes if size > _BLOCK else 1
+    lanes = lanes if size > FEW else 1
     if size == 0:
         shapes = jax.eval_shape(jax.vmap(lambda element: kernel(element)), rows)
         results = jax.tree.map(lambda s: xp.zeros(s.shape, s.dtype), shapes)
     elif traced:
         results = _run_traced(kernel, min(lanes, size), rows)
     else:
-        results = _run_concrete(kernel, lanes, rows, size, heavy or size > _BLOCK)
+        results = _run_concrete(kernel, lanes, rows, size, heavy or size > FEW)
     return jax.tree.map(lambda x: x.reshape(batch_shape + x.shape[1:]), results)

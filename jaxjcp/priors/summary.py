@@ -1,6 +1,7 @@
 """The table of a batch's estimates."""
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,15 +28,16 @@ def _estimates(batch: Batch, prob: float) -> dict[str, Answer]:
         return np.hstack([params[name].reshape(size, math.prod(shape)) for name, shape in pairs])
 
     # On a first call most of the time is compilation, which these can share among cores.
-    batch = batch.with_start()
+    is_large = batch.can_share
+    batch = batch if is_large else batch.with_start()
     marginals, moments, jmap = concurrently(
         [
-            lambda: batch.marginals("quantile", points),
+            partial(batch.checked_marginals if is_large else batch.marginals, "quantile", points),
             lambda: batch.moments("std"),
             lambda: batch.mode(invariant=True),
         ]
     )
-    entries = [m.checked(moments.log_normalizer) for m in marginals.values()]
+    entries = [m if is_large else m.checked(moments.log_normalizer) for m in marginals.values()]
     quantiles = Answer(*(np.stack(parts, axis=-1) for parts in zip(*entries, strict=True)))
     answers = {"jmap": jmap.map(columns)}
     for level, name in enumerate(("median", "lower", "upper")):
