@@ -167,6 +167,14 @@ def trigamma_excess(x: Array) -> Array:
 digamma_deficit.defjvps(lambda tangent, _, x: -tangent * trigamma_excess(x) / x)
 
 
+def deficit_rise(part: Array, whole: Array, log_share: Array) -> Array:
+    """`digamma_deficit` at a part less that at the whole. If they are close, by Simpson's rule."""
+    middle = trigamma_excess(jnp.sqrt(part) * jnp.sqrt(whole))
+    slope = (trigamma_excess(part) + 4 * middle + trigamma_excess(whole)) / 6
+    difference = digamma_deficit(part) - digamma_deficit(whole)
+    return jnp.where(jnp.abs(log_share) < 3e-3, -log_share * slope, difference)
+
+
 def log_trigamma_excess(log_x: Array) -> Array:
     """log(x ψ'(x) - 1), from log x. It falls as 1/x at both ends."""
     inner = jnp.clip(log_x, -100.0, 100.0)

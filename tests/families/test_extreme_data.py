@@ -208,3 +208,14 @@ def test_after_ten_billion_observations_the_posterior_is_normal(family, params):
     )
     exact = -np.linalg.slogdet(2 * np.pi * covariance)[1] / 2
     assert_allclose(posterior.log_prob(params), exact, atol=1e-7, rtol=0)
+
+
+def test_the_betas_top_is_right_or_refused_over_forty_decades():
+    rng = np.random.default_rng(0)
+    logs = rng.uniform(-25, 25, (3000, 1)) + rng.uniform(-12, 12, (3000, 2))
+    family, exact = f.Beta(), np.exp(logs)
+    prior = JCP.centered(family, dict(zip(family.names, exact.T, strict=True)), 5.0)
+    found = np.column_stack(list(prior.jmap().values()))
+    answered = ~np.isnan(found).any(axis=1)
+    assert answered[(exact > 1e-5).all(axis=1)].all()
+    np.testing.assert_allclose(found[answered], exact[answered], rtol=1e-8)

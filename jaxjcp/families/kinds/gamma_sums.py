@@ -8,7 +8,8 @@ from jax import Array
 
 from jaxjcp.families.kinds.sums import Pair, Referenced, weighted_mean
 from jaxjcp.model.space import Member, NaturalSpace
-from jaxjcp.numerics.special import digamma_deficit, exp_deficit, log, log1p_deficit
+from jaxjcp.numerics.linalg import sum_of_others
+from jaxjcp.numerics.special import deficit_rise, digamma_deficit, exp_deficit, log, log1p_deficit
 
 
 def relative(ratio: Array, excess: Array) -> Pair:
@@ -120,7 +121,7 @@ class SimplexSums(Referenced):
         reference = jax.lax.stop_gradient(cls.observation(a / a.sum()))
         ratio = a / a.sum() / cls.shares(reference)
         first, second = relative(ratio, ratio - 1)
-        second += digamma_deficit(a) - digamma_deficit(a.sum())
+        second += deficit_rise(a, a.sum(), -jnp.log1p(sum_of_others(a) / a))
         return cls.typical(member["mean"], reference, first, second)
 
     @property
@@ -128,9 +129,8 @@ class SimplexSums(Referenced):
         beta = self.beta[..., None]
         # The mean of log(x / reference), from whichever form keeps its digits.
         wide = self.alpha / beta - self.log_shares(self.reference)
-        narrow = (self.first - self.second) / beta
-        logs = jnp.where(jnp.abs(wide) > 1, wide, narrow)
-        rest = jnp.where(jnp.abs(wide) > 1, self.first / beta - wide, self.second / beta)
-        return self.beta * jnp.sum(
-            self.shares(self.reference) * (rest - exp_deficit(logs)), axis=-1
+        narrow = self.second / beta - exp_deficit(
+            jnp.clip((self.first - self.second) / beta, -2, 2)
         )
+        terms = jnp.where(jnp.abs(wide) > 1, self.first / beta + 1 - jnp.exp(wide), narrow)
+        return self.beta * jnp.sum(self.shares(self.reference) * terms, axis=-1)

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxjcp.families.kinds.built_in import BuiltIn
+from jaxjcp.families.kinds.concentrations import top_concentrations
 from jaxjcp.families.kinds.gamma_sums import SimplexSums
 from jaxjcp.model.definition import Top
 from jaxjcp.model.exponent import Centred, Plain
@@ -12,9 +13,8 @@ from jaxjcp.model.parameterization import Chart
 from jaxjcp.model.space import Member
 from jaxjcp.numerics.linalg import mapped, sum_of_others, summed, with_zero, without
 from jaxjcp.numerics.remainder import Remainder
-from jaxjcp.numerics.roots import solve_increasing
 from jaxjcp.numerics.special import (
-    digamma_deficit,
+    deficit_rise,
     exp_deficit,
     log,
     log_gamma_rest,
@@ -47,36 +47,6 @@ def _log_jeffreys(a: Array) -> Array:
     return (each + log((1 + trigamma_excess(total)) * (surplus / total))) / 2
 
 
-def _solve(state: SimplexSums) -> Array:
-    """The a with ψ(a) - ψ(r) = α/β. Given r each a follows, and r makes them sum to it."""
-    logs, gap = state.alpha / state.beta, state.gap / state.beta
-
-    def given(log_total: Array) -> tuple[Array, Array]:
-        """log a, and log(a / r) - α/β."""
-        deficit = digamma_deficit(jnp.exp(log_total))
-        psi = logs + log_total - deficit
-        start = jnp.where(psi > -2.22, jnp.logaddexp(psi, -0.693), -jnp.log(jnp.abs(psi + 0.577)))
-
-        def step(_: int, v: Array) -> Array:
-            a = jnp.exp(v)
-            return v - (v - psi - digamma_deficit(a)) / (1 + trigamma_excess(a))
-
-        log_a = jax.lax.fori_loop(0, 5, step, jax.lax.stop_gradient(start))
-        return log_a, digamma_deficit(jnp.exp(log_a)) - deficit
-
-    def shortfall(log_total: Array) -> Array:
-        log_a, excess = given(log_total)
-        return jnp.log(gap / jnp.sum(-jnp.exp(log_a - log_total) * jnp.expm1(-excess)))
-
-    def residual(log_total: Array) -> tuple[Array, Array, Array]:
-        return *jax.jvp(shortfall, (log_total,), (jnp.ones(()),)), jnp.float64(4 * EPS)
-
-    guess = jnp.log((len(logs) - 1) / (-2 * jnp.log1p(-jnp.minimum(gap, 1 - 1e-9))))
-    guess = jax.lax.stop_gradient(jnp.where(state.has_top, guess, jnp.nan))
-    root = solve_increasing(residual, guess, 1.0)
-    return jnp.where(root.error < 1e-3, jnp.exp(given(root.x)[0]), jnp.nan)
-
-
 class Concentrations(BuiltIn):
     """θ = a and φ(θ) = Σ log Γ(a) - log Γ(r)."""
 
@@ -90,8 +60,8 @@ class Concentrations(BuiltIn):
     def mean(self, theta: Array) -> Array:
         """ψ(a) - ψ(r), with the poles at zero taken out together."""
         total, rest = theta.sum(), sum_of_others(theta)
-        deficits = digamma_deficit(total + 1) - digamma_deficit(theta + 1)
-        return deficits - jnp.log1p(rest / (theta + 1)) - rest / total / theta
+        log_shares = -jnp.log1p(rest / (theta + 1))
+        return log_shares - deficit_rise(theta + 1, total + 1, log_shares) - rest / total / theta
 
     def variance(self, theta: Array) -> Array:
         total = theta.sum()
@@ -109,7 +79,8 @@ class Concentrations(BuiltIn):
         return state.status()
 
     def top(self, state: SimplexSums) -> Top:
-        return Top(self.member(_solve(state)))
+        concentrations, error = top_concentrations(state)
+        return Top(self.member(concentrations), error)
 
     def moment_orders(self, state: SimplexSums, chart: Chart) -> Array:
         """The mean of log x tends to -1/a."""
@@ -129,7 +100,11 @@ class _Exponent(Centred):
     """Those of each a, and then that of r."""
 
     def __init__(self, family: Concentrations, state: SimplexSums) -> None:
-        self.plain, self.has_centre, a = Plain(family, state), state.has_top, _solve(state)
+        self.plain, self.has_centre, a = (
+            Plain(family, state),
+            state.has_top,
+            top_concentrations(state)[0],
+        )
         self.top, self.pivot = a, jnp.argmax(a)
         self.remainders = Remainder.about(log_gamma_rest, log(jnp.append(a, a.sum())))
         # At the top α = β∇φ, and all of θ·∇φ - φ but these terms cancels.
