@@ -10,8 +10,8 @@ import numpy as np
 from jaxjcp.priors.prior import Prior
 from jaxjcp.studies.labelling import read_whole
 
-_MOST_REPLICATES = 2**32
-"""A key can be folded with no more indices."""
+_MOST_REPLICATES = 2**31 - 1
+"""In one cell. Indices are folded into keys as 32-bit integers."""
 _MOST_OBSERVATIONS = 10**15
 
 
@@ -41,6 +41,8 @@ class Design:
     def __init__(self, key: Any, prior: Prior, truth: Any, n: Any, replicates: Any) -> None:
         if not isinstance(prior, Prior):
             raise TypeError(f"prior must be a JCP, ConjugatePrior or Mixture, not {prior!r}.")
+        if 0 in prior.batch_shape:
+            raise ValueError(f"prior is an empty batch, of shape {prior.batch_shape}.")
         self.prior, self.key = prior, _read_key(key)
         self.replicates = int(read_whole("replicates", replicates, _MOST_REPLICATES))
         self.n = read_whole("n", n, _MOST_OBSERVATIONS, axes=1)
@@ -51,9 +53,13 @@ class Design:
             raise ValueError(f"truth lacks {missing}; it needs all of {coordinates.names}.")
         self.truth: dict[str, np.ndarray] = {}
         """Each parameter's values, along a first axis."""
-        self.prior_axes = ["prior"] if len(batch) == 1 else [f"prior_{i}" for i in range(len(batch))]
+        self.prior_axes = (
+            ["prior"] if len(batch) == 1 else [f"prior_{i}" for i in range(len(batch))]
+        )
         self.axes = dict(zip(self.prior_axes, batch, strict=True))
         self.coords: dict[str, Any] = {name: np.arange(size) for name, size in self.axes.items()}
+        if prior.groups is not None:
+            self.coords[self.prior_axes[-1]] = prior.groups.to_numpy()
         for name, shape in zip(coordinates.names, coordinates.shapes, strict=True):
             values, listed = coordinates.read_one(name, truth[name])
             if len(listed) > 1 or not values.size:

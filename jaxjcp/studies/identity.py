@@ -35,7 +35,9 @@ def _probes(design: Design, truth: np.ndarray) -> np.ndarray:
     flat = jax.jit(jax.vmap(lambda u: coordinates.constrain(coordinates.unconstrain(truth) + u)))(
         moves
     )
-    params = coordinates.unflatten(np.expand_dims(flat, tuple(range(1, 1 + len(prior.batch_shape)))))
+    params = coordinates.unflatten(
+        np.expand_dims(flat, tuple(range(1, 1 + len(prior.batch_shape))))
+    )
     return np.ravel(prior.log_kernel(params))
 
 

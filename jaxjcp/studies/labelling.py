@@ -1,6 +1,5 @@
 """What both kinds of study check before they start, and the dataset that they end with."""
 
-import math
 import os
 from collections import Counter
 from collections.abc import Iterable
@@ -63,9 +62,12 @@ def labelled(
     import xarray as xr  # noqa: PLC0415 - it would slow every program's start
 
     shape = tuple(axes.values())
-    assert all(len(x) == math.prod(shape) for x in variables.values())
     arrays = {
         name: ((*axes, *["parameter"] * (x.ndim - 1)), x.reshape(shape + x.shape[1:]))
         for name, x in variables.items()
     }
-    return xr.Dataset(arrays, coords, attrs)
+    dataset = xr.Dataset(arrays, coords, attrs)
+    for variable in dataset.variables.values():
+        if variable.dtype.kind == "i" and variable.max() >= 2**31:  # beyond netCDF 3's integers
+            variable.encoding["dtype"] = "float64"
+    return dataset

@@ -15,4 +15,4 @@ def lanes_for(prior: Prior, searches: bool = False) -> int:
     problem = prior._batch().problem
     generic = _BY_DIMENSION.get(problem.dimension, 1)
     lanes = generic if searches else _BY_SHORTCUT.get(problem.shortcut_type, generic)
-    return max(1, lanes // problem.family.space.bulk)
+    return max(1, lanes // problem.bulk)

@@ -20,16 +20,13 @@ from jaxjcp.model.definition import Definition
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.space import Member
 from jaxjcp.model.state import State
+from jaxjcp.numerics.variates import log_gamma_draws
 from jaxjcp.priors import updating
+from jaxjcp.priors.data import read_data
 
 _BLOCK = 16
 """Numbers drawn at a time, so that neither memory nor the compiled program depends on n."""
 _FLOAT = np.finfo(float)
-
-
-def log_gamma_draws(key: Array, shape: Array) -> Array:
-    """Temporary."""
-    return jax.random.loggamma(key, shape) - jnp.log(shape)
 
 
 def draw_state(key: Array, family: ExponentialFamily, member: Member, n: Array) -> State:
@@ -44,7 +41,7 @@ def draw_state(key: Array, family: ExponentialFamily, member: Member, n: Array) 
         # Samplers clip a draw that leaves float64's range, which would falsify its logarithm.
         x = jnp.where((x == _FLOAT.tiny) | (x == _FLOAT.max), jnp.nan, x)
         wanted = block * size + jnp.arange(size) < n
-        return state.merge(updating.summarize(family, x, 0, wanted))
+        return state.merge(read_data(family, x, 0, weights=wanted).state)
 
     empty = updating.state_of(family, np.zeros(family.dimension), 0.0)
     return jax.lax.fori_loop(0, jnp.ceil(n / size).astype(int), add, empty)

@@ -13,6 +13,7 @@ from jax import Array
 from jaxjcp.model.coordinates import Params
 from jaxjcp.numerics.batching import is_traced
 from jaxjcp.numerics.traced import Traced, release
+from jaxjcp.priors.data import Data
 from jaxjcp.priors.prior import Prior
 from jaxjcp.studies.checkpoints import Checkpoint
 from jaxjcp.studies.design import Design, Row
@@ -54,11 +55,11 @@ class _Kernel(eqx.Module):
     sources: tuple[str, ...] = eqx.field(static=True)
 
     def __call__(self, row: Row) -> Array:
-        prior = self.priors._select(lambda x: x[row.prior])
+        prior = self.priors._select(lambda x: x[row.prior], None)
         family = prior.family
         key = jax.random.wrap_key_data(row.seed, impl="threefry2x32")
         key = jax.random.fold_in(key, row.number)
-        posterior = prior._add(draw_state(key, family, family.member(row.truth), row.n))
+        posterior = prior._add(Data(draw_state(key, family, family.member(row.truth), row.n)))
         truth = family.chart.coordinates.unflatten(row.truth)
         replicate = Replicate(posterior, truth, self.prob, self.rtol)
         values = [
@@ -85,7 +86,7 @@ def _trace(fn: OwnMetric, priors: Prior) -> Traced:
             f"{jax.tree.map(jnp.shape, value)}."
         )
 
-    one = jax.eval_shape(lambda priors: priors._select(lambda x: x[0]), priors)
+    one = jax.eval_shape(lambda priors: priors._select(lambda x: x[0], None), priors)
     return Traced(flat, (one, coordinates.abstract))
 
 
@@ -154,7 +155,7 @@ def simulate(
     settings |= {} if rtol is None else {"rtol": read_share("rtol", rtol)}
 
     count, axes = math.prod(prior.batch_shape), len(prior.batch_shape)
-    priors = release(prior._select(lambda x: np.reshape(x, (count, *x.shape[axes:]))))
+    priors = release(prior._select(lambda x: np.reshape(x, (count, *x.shape[axes:])), None))
     own = {source: _trace(fn, priors) for source, fn in functions.items()}
     sources = tuple(sorted({metric.source for metric in chosen.values()}))
     kernel = _Kernel(priors, settings["prob"], settings.get("rtol"), own, sources)
@@ -183,5 +184,5 @@ def simulate(
         if file is not None and (file.is_due or ledger.done == total):
             file.write()
 
-    attrs = {"family": repr(prior.family), "replicates": float(design.replicates)} | settings
+    attrs = {"family": type(prior.family).__name__, "replicates": design.replicates} | settings
     return labelled(ledger.variables, design.axes, design.coords | design.label(truths), attrs)

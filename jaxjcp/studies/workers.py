@@ -59,7 +59,7 @@ class Workers:
         self._kernel = jax.device_put(kernel, NamedSharding(self._mesh, PartitionSpec()))
         self._tiles = max(TILES, -(-chunk_size // lanes)) if on_cpu else 1
         self._width = len(devices) * (lanes if on_cpu else chunk_size)
-        self._columns, self._call = columns, len(devices) * chunk_size
+        self._columns, self.call_size = columns, len(devices) * chunk_size
         self._share, self._is_compiled = _chunks_in_step() * chunk_size, False
 
     def _run(self, rows_of: Callable[[np.ndarray], Any], indices: np.ndarray) -> np.ndarray:
@@ -73,10 +73,10 @@ class Workers:
         values = np.empty((self._share, self._columns))
 
         def fill(start: int) -> None:
-            indices = part[start : start + self._call]
+            indices = part[start : start + self.call_size]
             values[start : start + len(indices)] = self._run(rows_of, indices)
 
-        tasks = [partial(fill, start) for start in range(0, len(part), self._call)]
+        tasks = [partial(fill, start) for start in range(0, len(part), self.call_size)]
         if tasks and not self._is_compiled:
             tasks.pop()()
             self._is_compiled = True
@@ -91,11 +91,16 @@ class Workers:
 
         processes, rank = jax.process_count(), jax.process_index()
         quiet = not progress or rank > 0
-        with tqdm(total=total, initial=done, unit_scale=True, delay=5, disable=quiet) as bar:
-            for start in range(done, total, processes * self._share):
-                stop = min(total, start + processes * self._share)
-                parts = np.array_split(np.arange(start, stop), processes)
-                padded = from_all(self._run_part(rows_of, parts[rank]))
-                pairs = zip(padded, parts, strict=True)
-                yield start, np.concatenate([values[: len(part)] for values, part in pairs])
-                bar.update(stop - start)
+        step = processes * self._share
+
+        def run(start: int) -> tuple[int, np.ndarray]:
+            parts = np.array_split(np.arange(start, min(total, start + step)), processes)
+            pairs = zip(from_all(self._run_part(rows_of, parts[rank])), parts, strict=True)
+            return start, np.concatenate([values[: len(part)] for values, part in pairs])
+
+        if done < total:  # compiling alone does not make a run long
+            yield run(done)
+        with tqdm(total=total, initial=done + step, unit_scale=True, delay=2, disable=quiet) as bar:
+            for start in range(done + step, total, step):
+                yield run(start)
+                bar.update(min(step, total - start))
