@@ -12,20 +12,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
-from jaxjcp.numerics.control import repeat_while
+from jaxjcp.numerics.control import repeat_while, update_where
 from jaxjcp.numerics.special import exp_deficit, log, polynomial, stirling_error
 
 _TERMS = 26
 _LARGE_SHAPE = 12.0
 _SMALL_SHAPE = 0.03
+_STRIDE = 8
+"""Levels of a sum in one turn of its loop."""
 _LOG_FACTORIAL = [
     *(0.5772156649015329, 0.8224670334241132, 0.40068563438653143, 0.27058080842778454),
     *(0.20738555102867398, 0.1695571769974082, 0.1440498967688461, 0.12550966952474304),
 ]
 """-log Γ(1 + a) / a in powers of -a: Euler's constant, then ζ(n)/n."""
-
-_Sum = tuple[Array, Array, Array, Array]
 
 
 @cache
@@ -85,10 +86,6 @@ def gamma_tail(shape: Array, log_ratio: Array, upper: Array) -> tuple[Array, Arr
     density = jnp.exp(log_peak - drop)
 
     uniform = (shape > _LARGE_SHAPE) & (2 * drop < shape)
-    expansion = _tail_by_expansion(
-        jnp.where(uniform, shape, _LARGE_SHAPE), jnp.where(uniform, t, 0.0), drop, upper
-    )
-
     below = x < shape + 1
     small = below & (shape < _SMALL_SHAPE)
     total = _sum(shape, jnp.where(uniform, 0.0, x))
@@ -100,7 +97,8 @@ def gamma_tail(shape: Array, log_ratio: Array, upper: Array) -> tuple[Array, Arr
 
     outer = density * total / jnp.where(below & ~small, shape, 1.0)
     by_sum = jnp.where(small, by_power, jnp.where(below == upper, 1 - outer, outer))
-    return jnp.where(uniform, expansion, by_sum), density
+    safe = jnp.where(uniform, shape, _LARGE_SHAPE), jnp.where(uniform, t, 0.0)
+    return update_where(uniform, lambda _: _tail_by_expansion(*safe, drop, upper), by_sum), density
 
 
 def _tail_by_expansion(a: Array, t: Array, drop: Array, upper: Array) -> Array:
@@ -138,25 +136,32 @@ def _sum(a: Array, x: Array) -> Array:
     """Above a + 1, Legendre's continued fraction for Γ(a, x) e^x / x^a; below, a power series.
 
     The series is Σ x^n / ((a + 1)...(a + n)), or Σ (-x)^n (a + 1) / ((n + 1)! (a + n + 1)) at
-    small shapes.
+    small shapes. Each is evaluated from a sufficient depth backwards, as a ratio p/q. The loop then
+    carries one array and divides once a stride, which is what makes it quick under XLA.
     """
     below, small = x < a + 1, a < _SMALL_SHAPE
+    unit = jax.lax.stop_gradient(1 / (1 + a + x))  # keeps p and q within range
 
-    def step(state: _Sum) -> _Sum:
-        n, total, term, ratio = state
-        # Steed's form of the fraction is a sum too, so one loop serves all three.
-        numerator = n * (a - n) * ratio
-        divisor = jnp.where(small, (n + 1) * (a + n + 1), a + n)
-        ratio = 1 / jnp.where(below, divisor, x + 2 * n + 1 - a + numerator)
-        term *= jnp.where(below, jnp.where(small, -x * (a + n), x), -numerator) * ratio
-        return n + 1, total + term, term, ratio
+    def in_level(*cases: tuple[ArrayLike, ...]) -> list[Array]:
+        """Coefficients in the level: for the fraction, the small shapes' series, and the other."""
+        each = zip(*cases, strict=True)
+        return [unit * jnp.where(below, jnp.where(small, s, t), f) for f, s, t in each]
 
-    first = 1 / jnp.where(below, 1.0, x + 1 - a)
-    # The fraction ends early at whole shapes, where its derivative in the shape does not.
-    least = jnp.where(below | (a > _LARGE_SHAPE), 0.0, 8 + 60 / x)
-    _, total, _, _ = repeat_while(
-        lambda s: (jnp.abs(s[2]) > 1e-16 * s[1]) | (s[0] < least),
-        step,
-        (jnp.ones(()), first, first, first),
-    )
-    return total
+    of_p = in_level((x - a - 1, 2.0), (-x * a, -x), (x, 0.0))
+    of_q = in_level((0.0, a * unit, -unit), (a + 1, a + 2, 1.0), (a, 1.0, 0.0))
+    needed = jnp.where(below, jnp.minimum(13 + 8.5 * jnp.sqrt(x), 48), 18 + 100 / x)
+    depth = _STRIDE * jnp.ceil(jax.lax.stop_gradient(needed) / _STRIDE)
+
+    def step(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        done, ratio = state
+        p, q = ratio, jnp.ones(())
+        for k in range(_STRIDE):
+            level = jnp.maximum(depth - done, _STRIDE) - k
+            part = polynomial(of_q, level) * q
+            p, q = polynomial(of_p, level) * p + part, jnp.where(below, part, p)
+        return done + _STRIDE, jnp.where(done < depth, p / q, ratio)
+
+    # A vast denominator cuts the fraction off.
+    start = jnp.zeros(()), jnp.where(below, 1.0, 1e30)
+    ratio = repeat_while(lambda state: state[0] < depth, step, start)[1]
+    return jnp.where(below, ratio, unit / ratio)

@@ -60,10 +60,10 @@ class Panels(NamedTuple):
     def absorb(
         self, terms: Terms, widths: Array, placement: Placement, tolerance: Tolerance, _: Array
     ) -> "Panels":
-        """Keep the panel at `nodes()`, or halve it."""
+        """Keep the panel at `nodes()`, or halve it. Finished panels stay as they are."""
         weights = jnp.exp(terms.log[0] - placement.log_total[0]) * widths
         values = weights * terms.factor[0]
-        series = times(_TO_INTEGRAL, values)
+        series = values @ _TO_INTEGRAL.T
         inherited = times(_WEIGHTS, weights * terms.error[0] + 32 * EPS * values)
         truncation = 2 * jnp.abs(series[-4:]).sum()
         # A limit at the panel's low end must not inherit the noise of its high end.
@@ -71,20 +71,20 @@ class Panels(NamedTuple):
         even = values.max() < 30 * values.min()
         allowed = jnp.maximum(wanted - inherited, jnp.where(even, inherited, 0.0))
         narrowest = (1 - self.start) / (_CAPACITY - self.laid) ** 2
-        keep = ~(truncation > allowed) | (self.width <= narrowest)
+        keep = ~self.done & (~(truncation > allowed) | (self.width <= narrowest))
 
         start = jnp.where(keep, self.start + self.width, self.start)
         count = self.laid + keep
         width = self.width * jnp.where(keep, jnp.where(truncation < 0.01 * allowed, 1.5, 1.0), 0.5)
         width = jnp.clip(width, (1 - start) / (_CAPACITY - count) ** 2, 1 - start)
-        put = jax.lax.dynamic_update_index_in_dim
+        slot = jnp.where(self.done, _CAPACITY, self.laid)
         return Panels(
             laid=count,
             start=start,
             width=width,
-            ends=put(self.ends, start, self.laid, 0),
-            series=put(self.series, series, self.laid, 0),
-            errors=put(self.errors, truncation + inherited, self.laid, 0),
+            ends=self.ends.at[slot].set(start, mode="drop"),
+            series=self.series.at[slot].set(series, mode="drop"),
+            errors=self.errors.at[slot].set(truncation + inherited, mode="drop"),
             done=(start > 1 - 1e-12) | (count == _CAPACITY),
         )
 

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxjcp.numerics.control import repeat_while, select
 from jaxjcp.numerics.panels import Panels, Table
 from jaxjcp.numerics.placement import (
     MARGIN,
@@ -61,12 +62,14 @@ def bracket(
 def _run(
     fn: Integrand, placement: Placement, rule: Rule, absorb: Callable[[Rule, Point, Array], Rule]
 ) -> Rule:
+    """`absorb` leaves a finished rule alone, which spares `vmap` a copy of all the panels."""
+
     def step(rule: Rule) -> Rule:
         t, length = jax.lax.stop_gradient(rule.nodes(placement))
         x, stretch = placement.position(t)
         return absorb(rule, evaluate(fn, x), stretch * length)
 
-    return jax.lax.while_loop(lambda rule: ~rule.done, step, rule)
+    return repeat_while(lambda rule: ~rule.done, step, rule)
 
 
 def integrate_placed(
@@ -79,7 +82,8 @@ def integrate_placed(
         cells = [jnp.exp(size - units[i]) * widths * f for i, (size, f) in enumerate(_each(point))]
         signed = jnp.stack([cell.sum() for cell in cells])
         envelope = jnp.stack([jnp.abs(cell).sum() for cell in cells])
-        return rule.add(signed, envelope, jnp.zeros(()), placement, tolerance, live)
+        added = rule.add(signed, envelope, jnp.zeros(()), placement, tolerance, live)
+        return select(rule.done, rule, added)
 
     rule = _run(fn, placement, Trapezoid.start(live.shape, MOST_PASSES[1]), absorb)
     return rule.result(placement, jnp.zeros(()), jnp.zeros(live.shape, jnp.int32))
