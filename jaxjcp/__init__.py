@@ -5,7 +5,7 @@ Importing this package switches on `jax_enable_x64`.
 
 import jax
 
-from jaxjcp import datasets, distributions, families, losses, measures, plots, ppl
+from jaxjcp import datasets, distributions, families, losses, measures, plots, ppl, studies
 from jaxjcp.analysis.comparison import compare
 from jaxjcp.analysis.contrast import probability_greater
 from jaxjcp.analysis.empirical import empirical_bayes
@@ -47,4 +47,5 @@ __all__ = [
     "probability_greater",
     "robustify",
     "save",
+    "studies",
 ]

@@ -39,6 +39,8 @@ class Checkpoint:
     def __init__(self, path: str | os.PathLike[str], study: Arrays, ledger: Ledger) -> None:
         """Restore the ledger from the file, or else start the file."""
         self._path, self._study, self._ledger, self._due = Path(path), study, ledger, 0.0
+        if self._path.is_dir() or not self._path.parent.is_dir():
+            raise ValueError(f"checkpoint must name a file in an existing directory, not {path!r}.")
         if exists := self._path.exists():
             self._resume()
         if np.ptp(from_all(np.array(ledger.done))):

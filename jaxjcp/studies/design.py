@@ -83,7 +83,10 @@ class Design:
         family, lengths = self.prior.family, self._shape[1:-1]
         flat = self._flat_truth(np.indices(lengths).reshape(len(lengths), -1))
         params = family.chart.coordinates.unflatten(flat[0] if len(flat) == 1 else flat)
-        family.to_natural(params)
+        try:
+            family.to_natural(params)
+        except ValueError as error:
+            raise ValueError(f"truth is impossible: {error}") from None
         return flat
 
     def label(self, truths: np.ndarray) -> dict[str, Any]:

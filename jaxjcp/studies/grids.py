@@ -12,11 +12,13 @@ import numpy as np
 from jax import Array
 
 from jaxjcp.errors import Status
+from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.inputs import as_floats
 from jaxjcp.model.observations import Sample, read_sample
 from jaxjcp.numerics.batching import _TUNED, is_traced
+from jaxjcp.priors.data import read_data
 from jaxjcp.priors.prior import Prior
-from jaxjcp.studies.labelling import labelled, read_share, require_distinct, require_memory
+from jaxjcp.studies.labelling import labelled, read_settings, require_distinct, require_memory
 from jaxjcp.studies.lanes import lanes_for
 from jaxjcp.studies.workers import TILES, Workers
 
@@ -72,6 +74,11 @@ def _priors(make_prior: Callable[..., Prior], points: dict[str, np.ndarray]) -> 
     """A prior for each point, with a first axis on every leaf."""
     try:
         priors = jax.vmap(lambda point: make_prior(**point))(points)
+    except jax.errors.TracerBoolConversionError as error:
+        raise TypeError(
+            "make_prior is applied to many points at once, so it cannot branch on an axis's value. "
+            "Use jnp.where in place of if."
+        ) from error
     except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError):
         priors = make_prior(**points)  # NumPy cannot be mapped, but it broadcasts
     shape = np.shape(next(iter(points.values())))
@@ -100,9 +107,20 @@ def _read_axes(axes: dict[str, Any]) -> dict[str, np.ndarray]:
 
 def _read_data(prior: Prior, x: Any) -> Sample:
     """The observations, checked against one prior."""
-    if shape := prior.update(x).batch_shape:
+    family, axis = prior.family, prior.family.space.default_axis
+    if shape := read_data(family, x, axis).state.batch_shape:
         raise ValueError(f"x must be one sample, but it gives posteriors of batch shape {shape}.")
-    return read_sample(prior.family.observations, x, prior.family.space.default_axis, None, None)
+    return read_sample(family.observations, x, axis, None, None)
+
+
+def _read_metrics(metrics: Iterable[str] | None, family: ExponentialFamily) -> list[str]:
+    if metrics is None:
+        has_density = family.observations.log_base_measure_fn is not None
+        return [name for name in _VARIABLES if has_density or name != "log_evidence"]
+    chosen = [metrics] if isinstance(metrics, str) else list(metrics)
+    if unknown := [name for name in chosen if name not in _VARIABLES]:
+        raise ValueError(f"There is no metric {unknown[0]!r}; there are {tuple(_VARIABLES)}.")
+    return chosen
 
 
 def sensitivity(
@@ -110,7 +128,7 @@ def sensitivity(
     x: Any,
     /,
     *,
-    metrics: Iterable[str] = tuple(_VARIABLES),
+    metrics: Iterable[str] | None = None,
     prob: float = 0.95,
     rtol: float | None = None,
     progress: bool = True,
@@ -126,7 +144,8 @@ def sensitivity(
         make_prior: a JAX function from one number for each axis to a prior. One that calls NumPy
             receives equally long vectors instead, and gives a batch.
         x: one sample, as `update` takes it.
-        metrics: any of `jmap`, `mean`, `sd`, `interval` and `log_evidence`.
+        metrics: any of `jmap`, `mean`, `sd`, `interval` and `log_evidence`. The default is all,
+            less the evidence for a family that has no `log_base_measure`.
         prob: the intervals' mass.
         rtol: the tolerance of each answer.
         progress: whether a long run shows a progress bar.
@@ -141,17 +160,14 @@ def sensitivity(
     """
     if is_traced(x, axes):
         raise TypeError("sensitivity gives a dataset, so it cannot run under a transformation.")
-    values, chosen = _read_axes(axes), [metrics] if isinstance(metrics, str) else list(metrics)
-    if unknown := [name for name in chosen if name not in _VARIABLES]:
-        raise ValueError(f"There is no metric {unknown[0]!r}; there are {tuple(_VARIABLES)}.")
-    vectors = tuple(v for name in _VARIABLES if name in chosen for v in _VARIABLES[name])
-    require_distinct([*values, "parameter", "proper", "status", "log_evidence", *vectors])
-    settings = {"prob": read_share("prob", prob)}
-    settings |= {} if rtol is None else {"rtol": read_share("rtol", rtol)}
-
-    shape = tuple(axis.size for axis in values.values())
+    values, settings = _read_axes(axes), read_settings(prob, rtol)
     first = _priors(make_prior, {name: np.resize(axis, 2) for name, axis in values.items()})
     first = jax.tree.map(lambda leaf: leaf[0], first)
+    chosen = _read_metrics(metrics, first.family)
+    vectors = tuple(v for name in _VARIABLES if name in chosen for v in _VARIABLES[name])
+    require_distinct([*values, "parameter", "proper", "status", "log_evidence", *vectors])
+
+    shape = tuple(axis.size for axis in values.values())
     labels, total = first.family.chart.coordinates.labels, math.prod(shape)
     width = 2 + len(vectors) * len(labels)
     require_memory(f"A grid of {total:,} points", (8 * width + 2) * total)

@@ -13,9 +13,16 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
+def _memory() -> int:
+    """Bytes in the machine. Windows does not say, so it is taken to have 16 GiB."""
+    if not hasattr(os, "sysconf"):
+        return 2**34
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
 def require_memory(what: str, size: int) -> None:
     """Refuse a request that would fill more than half of the machine's memory."""
-    allowed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
+    allowed = _memory() // 2
     if size > allowed:
         raise ValueError(
             f"{what} would need {size / 2**30:,.1f} GiB, and the limit is half of this machine's "
@@ -32,13 +39,19 @@ def require_distinct(names: Iterable[str]) -> None:
         )
 
 
-def read_share(name: str, value: Any) -> float:
+def _read_share(name: str, value: Any) -> float:
     """One number between 0 and 1."""
     share = as_floats(value, name)
     if share.ndim:
         raise ValueError(f"{name} must be one number, but has shape {share.shape}.")
     require(name, share, (share > 0) & (share < 1), "strictly between 0 and 1")
     return float(share)
+
+
+def read_settings(prob: Any, rtol: Any) -> dict[str, float]:
+    """`prob`, and `rtol` if it is given."""
+    given = {"prob": prob} | ({} if rtol is None else {"rtol": rtol})
+    return {name: _read_share(name, value) for name, value in given.items()}
 
 
 def read_whole(name: str, value: Any, most: int, axes: int = 0) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What a study measures of each posterior, and how those values become figures."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
@@ -39,7 +39,7 @@ METRICS = {
     "jhpd_coverage": Metric("jhpd_coverage", Share),
     "hpd_coverage": Metric("hpd_coverage", Share),
 }
-DEFAULT_METRICS = (*_OF_ERRORS, "coverage")
+_DEFAULTS = (*_OF_ERRORS, "coverage")
 JOINT = ("jhpd_coverage", "hpd_coverage")
 """The sources that give one value for all the parameters."""
 SEARCHED = ("map_error", *JOINT)
@@ -50,7 +50,8 @@ def read_metrics(metrics: Any) -> tuple[dict[str, Metric], dict[str, OwnMetric]]
     """The metrics by name, and the user's functions by source."""
     chosen: dict[str, Metric] = {}
     own: dict[str, OwnMetric] = {}
-    is_single = isinstance(metrics, str | Mapping) or callable(metrics)
+    metrics = _DEFAULTS if metrics is None else metrics
+    is_single = isinstance(metrics, str | Mapping) or not isinstance(metrics, Iterable)
     for item in [metrics] if is_single else metrics:
         if isinstance(item, str):
             if item in METRICS:

@@ -20,7 +20,7 @@ from jaxjcp.studies.design import Design, Row
 from jaxjcp.studies.identity import identify
 from jaxjcp.studies.labelling import (
     labelled,
-    read_share,
+    read_settings,
     read_whole,
     require_distinct,
     require_memory,
@@ -28,7 +28,6 @@ from jaxjcp.studies.labelling import (
 from jaxjcp.studies.lanes import lanes_for
 from jaxjcp.studies.ledger import Ledger, ledger_bytes, variable_names
 from jaxjcp.studies.metrics import (
-    DEFAULT_METRICS,
     JOINT,
     SEARCHED,
     OwnMetric,
@@ -108,7 +107,7 @@ def simulate(
     n: Any,
     replicates: int,
     *,
-    metrics: Any = DEFAULT_METRICS,
+    metrics: Any = None,
     prob: float = 0.95,
     rtol: float | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
@@ -131,7 +130,8 @@ def simulate(
         metrics: any of the JMAP's `bias`, `rmse`, `median_bias` and `median_absolute_error`; those
             with the prefix `map_` or `mean_`; the equal-tailed intervals' `coverage` and `width`;
             the joint regions' `jhpd_coverage` and `hpd_coverage`; and JAX functions of
-            `(posterior, truth)` to average, bare or as `{name: function}`.
+            `(posterior, truth)` to average, bare or as `{name: function}`. The default is the
+            first four and `coverage`.
         prob: the mass of intervals and regions.
         rtol: the tolerance of each posterior's answers.
         checkpoint: a file to keep progress in, and to resume from if it exists.
@@ -151,8 +151,7 @@ def simulate(
     require_distinct(
         [*design.prior_axes, *design.truth, "n", "parameter", "truth", *variable_names(chosen)]
     )
-    settings = {"prob": read_share("prob", prob)}
-    settings |= {} if rtol is None else {"rtol": read_share("rtol", rtol)}
+    settings = read_settings(prob, rtol)
 
     count, axes = math.prod(prior.batch_shape), len(prior.batch_shape)
     priors = release(prior._select(lambda x: np.reshape(x, (count, *x.shape[axes:])), None))
