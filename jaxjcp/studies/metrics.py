@@ -42,8 +42,6 @@ METRICS = {
 _DEFAULTS = (*_OF_ERRORS, "coverage")
 JOINT = ("jhpd_coverage", "hpd_coverage")
 """The sources that give one value for all the parameters."""
-SEARCHED = ("map_error", *JOINT)
-"""The sources that no shortcut serves."""
 
 
 def read_metrics(metrics: Any) -> tuple[dict[str, Metric], dict[str, OwnMetric]]:

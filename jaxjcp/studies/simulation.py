@@ -27,13 +27,7 @@ from jaxjcp.studies.labelling import (
 )
 from jaxjcp.studies.lanes import lanes_for
 from jaxjcp.studies.ledger import Ledger, ledger_bytes, variable_names
-from jaxjcp.studies.metrics import (
-    JOINT,
-    SEARCHED,
-    OwnMetric,
-    Replicate,
-    read_metrics,
-)
+from jaxjcp.studies.metrics import JOINT, OwnMetric, Replicate, read_metrics
 from jaxjcp.studies.samples import draw_state, is_direct
 from jaxjcp.studies.workers import TILES, Workers, step_bytes
 
@@ -161,7 +155,7 @@ def simulate(
     columns = _columns(kernel)
     width = 1 + sum(places.size for places in columns.values())
 
-    lanes = lanes_for(prior, searches=any(source in SEARCHED for source in sources))
+    lanes = lanes_for(prior, "map_error" in sources, any(source in JOINT for source in sources))
     if chunk_size is None:
         drawn = 1 if is_direct(prior.family) else int(design.n.max())
         chunk_size = lanes * min(TILES, max(1, _OBSERVATIONS_PER_LANE // drawn))
