@@ -17,6 +17,8 @@ TILES = 64
 """A chunk is at most this many groups of lanes, unless the user asks for a larger one."""
 _CHUNKS_PER_CORE = 4
 """In one step, so that cores seldom wait for each other."""
+_QUIET_SECONDS = 2
+"""A run that ends sooner shows no progress bar."""
 _SPLIT = PartitionSpec(None, "devices")
 
 
@@ -100,7 +102,9 @@ class Workers:
 
         if done < total:  # compiling alone does not make a run long
             yield run(done)
-        with tqdm(total=total, initial=done + step, unit_scale=True, delay=2, disable=quiet) as bar:
+        with tqdm(
+            total=total, initial=done + step, unit_scale=True, delay=_QUIET_SECONDS, disable=quiet
+        ) as bar:
             for start in range(done + step, total, step):
                 yield run(start)
                 bar.update(min(step, total - start))
