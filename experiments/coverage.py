@@ -16,7 +16,7 @@ from experiments.figures import panels
 from jaxjcp import JCP, families, studies
 
 _CHARTS = ("default", "drift", "cv")
-_SIZES = [2, 3, 5, 10, 30]
+_SIZES = [3, 5, 10, 30]
 _DRAWS, _OUTSIDE = 199, 10
 """A 95% region leaves out 10 of the 200 points that the draws and the truth make."""
 
@@ -41,13 +41,15 @@ def _study(chart: str, replicates: int, exact: bool) -> xr.Dataset:
     by_rank = {"jhpd": partial(_inside_by_rank, invariant=True)}
     by_rank["hpd"] = partial(_inside_by_rank, invariant=False)
     regions: list[Any] = ["jhpd_coverage", "hpd_coverage"] if exact else [by_rank]
+    # The density of psi has a pole at zero, so that there is no MAP to seek.
+    modes = ["median_bias"] if "psi" in family.names else ["median_bias", "map_median_bias"]
     study = studies.simulate(
         jax.random.key(0),
         JCP.jeffreys(family),
         dict.fromkeys(family.names, 1.0),
         _SIZES,
         replicates,
-        metrics=["median_bias", "map_median_bias", "coverage", *regions],
+        metrics=[*modes, "coverage", *regions],
         rtol=1e-6,
     )
     return study.rename({k: k.replace("hpd_coverage", "hpd") for k in study})
@@ -55,13 +57,11 @@ def _study(chart: str, replicates: int, exact: bool) -> xr.Dataset:
 
 def _table(study: xr.Dataset) -> str:
     """Figures with their standard errors. Those with a parameter have a column for each."""
-    table = study[["proper"]].to_dataframe()[[]]
+    table = study[["improper", "failed"]].reset_coords(drop=True).to_dataframe()
     for name, title in {"median_bias": "JMAP", "map_median_bias": "MAP", "coverage": "ET"}.items():
-        for parameter in study.parameter.values:
+        for parameter in study.parameter.values if name in study else ():
             table[f"{title} {parameter}"] = _cells(study.sel(parameter=parameter), name)
     table["JHPD"], table["HPD"] = _cells(study, "jhpd"), _cells(study, "hpd")
-    table["no MAP"] = study.replicates - study.map_median_bias_count.min("parameter")
-    table["no region"] = study.replicates - study.jhpd_count.clip(max=study.hpd_count)
     return table.to_string()
 
 
@@ -80,7 +80,7 @@ def _draw(results: dict[str, xr.Dataset]) -> None:
         line(regions, first, "jhpd", "JHPD, in all")
         for names, study in results.items():
             line(regions, study, "hpd", f"HPD in {names}")
-            if "mu" in study.parameter:
+            if "map_median_bias" in study:
                 line(modes, study.sel(parameter="mu"), "map_median_bias", f"MAP in {names}")
         for name in first.parameter.values:
             line(intervals, first.sel(parameter=name), "coverage", name)

@@ -31,9 +31,7 @@ def _columns(posterior: xr.Dataset, prior: xr.Dataset) -> dict[str, xr.DataArray
 def _draw(maps: dict[str, xr.DataArray], points: dict[str, xr.DataArray]) -> None:
     with panels("sensitivity", 2, 4) as axes:
         for ax, (title, values) in zip(axes.flat, maps.items(), strict=True):
-            # Only the priors' own means span decades. Grey is where they are infinite.
-            norm = "log" if title in ("E[lam]", "E[psi]") else "linear"
-            mesh = ax.pcolormesh(values.beta, values.eps, values, norm=norm)
+            mesh = ax.pcolormesh(values.beta, values.eps, values, norm="log")
             ax.figure.colorbar(mesh, ax=ax)
             ax.plot(points["beta"], points["eps"], "wo", mec="black", clip_on=False)
             ax.set(title=title, xlabel="β", ylabel="ε", xscale="log", yscale="log")
@@ -59,7 +57,7 @@ def main() -> None:
 
     maps = list(columns.items())
     maps.insert(3, ("sd(lam|x)", posterior.sd.sel(parameter="lam")))
-    _draw(dict(maps) | {"log evidence": posterior.log_evidence}, points)
+    _draw(dict(maps) | {"-log evidence": -posterior.log_evidence}, points)
 
 
 if __name__ == "__main__":
