@@ -82,7 +82,7 @@ def test_a_normals_coverage_is_students_even_far_from_zero():
     """The posterior has n degrees of freedom, where the pivots have n - 1."""
     prior, n = JCP.jeffreys(families.Normal()), 3
     truth = {"loc": [0, 1e9], "scale": 0.05}
-    study = simulate(KEY, prior, truth, n, 20_000, metrics="coverage", rtol=1e-4)
+    study = simulate(KEY, prior, truth, n, 20_000, metrics="coverage")
     loc = 2 * stats.t.cdf(stats.t.ppf(0.975, n) * np.sqrt((n - 1) / n), n - 1) - 1
     scale = np.diff(stats.chi2.cdf(stats.chi2.interval(0.95, n), n - 1))[0]
     assert_near(study, "coverage", np.array([loc, scale]), 0.003)
