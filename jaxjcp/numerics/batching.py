@@ -157,8 +157,6 @@ if jax.__version_info__ < (0, 11):
     _QUICK["xla_cpu_use_fusion_emitters"] = False
 _TUNED = {"xla_cpu_copy_insertion_use_region_analysis": True}
 _run_few = jax.jit(_run_chunks, compiler_options=_QUICK)
-_run_many = jax.jit(_run_chunks, compiler_options=_TUNED)
-_run_wide = jax.jit(_run_chunks, compiler_options=_TUNED | {"xla_cpu_prefer_vector_width": 512})
 
 
 @lru_cache(256)
@@ -166,6 +164,27 @@ def _has_arctangent(jaxpr: Jaxpr) -> bool:
     """JAX 0.10 gives wrong arctangents in vectors of 512 bits."""
     found = any(e.primitive in (primitives.atan_p, primitives.atan2_p) for e in jaxpr.eqns)
     return found or any(map(_has_arctangent, subjaxprs(jaxpr)))
+
+
+class Tuned:
+    """A function compiled to run quickly, in the widest vectors that give right answers."""
+
+    def __init__(self, fn: Callable[..., Any], static_argnums: tuple[int, ...] = ()) -> None:
+        self._narrow, self._wide = (
+            jax.jit(fn, static_argnums=static_argnums, compiler_options=_TUNED | options)
+            for options in ({}, {"xla_cpu_prefer_vector_width": 512})
+        )
+
+    def program(self, *arguments: Any) -> Callable[..., Any]:
+        """The function for arguments like these."""
+        is_unsafe = _has_arctangent(self._wide.trace(*arguments).jaxpr.jaxpr)
+        return self._narrow if is_unsafe else self._wide
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.program(*arguments)(*arguments)
+
+
+_run_many = Tuned(_run_chunks)
 
 
 @partial(jax.jit, static_argnums=1)
@@ -194,9 +213,7 @@ def _run_concrete(kernel: Kernel, lanes: int, elements: Any, size: int, tuned: b
         block = jax.tree.map(lambda x: _chunked(np, x[start:][:rows], _BLOCK, lanes), elements)
         return kernel, block, np.int32(-(-rows // lanes))
 
-    compiled = _run_wide if tuned else _run_few
-    if tuned and _has_arctangent(compiled.trace(*arguments(0)).jaxpr.jaxpr):
-        compiled = _run_many
+    compiled = _run_many.program(*arguments(0)) if tuned else _run_few
 
     def run(start: int) -> Any:
         result, rows = compiled(*arguments(start)), size - start

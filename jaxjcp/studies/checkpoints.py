@@ -14,6 +14,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxjcp.storage.atomic import replacing
 from jaxjcp.studies.identity import COMPUTED, Arrays
 from jaxjcp.studies.ledger import Ledger
 from jaxjcp.studies.workers import from_all
@@ -91,12 +92,8 @@ class Checkpoint:
         start = time.monotonic()
         arrays: dict[str, Any] = {f"study/{name}": x for name, x in self._study.items()}
         arrays |= {f"state/{name}": x for name, x in self._ledger.state().items()}
-        draft = self._path.with_name(f"{self._path.name}.partial")
-        with draft.open("wb") as file:
+        with replacing(self._path) as file:
             np.savez(file, version=VERSION, **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._path)
         self._due = start + max(_LEAST_PAUSE, (time.monotonic() - start) / _MOST_WRITING)
 
     @property

@@ -15,7 +15,7 @@ from jaxjcp.errors import Status
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.inputs import as_floats
 from jaxjcp.model.observations import Sample, read_sample
-from jaxjcp.numerics.batching import _TUNED, is_traced
+from jaxjcp.numerics.batching import Tuned, is_traced
 from jaxjcp.priors.data import read_data
 from jaxjcp.priors.prior import Prior
 from jaxjcp.studies.labelling import labelled, read_settings, require_distinct, require_memory
@@ -54,7 +54,7 @@ class _Kernel(eqx.Module):
         return jnp.hstack([posterior._batch(rtol).propriety(), log_evidence, *vectors], dtype=float)
 
 
-@partial(jax.jit, static_argnums=(3, 4), compiler_options=_TUNED)
+@partial(Tuned, static_argnums=(3, 4))
 def _update_each(
     priors: Prior, data: tuple[Array, Array], rtol: Any, axis: int | None, with_evidence: bool
 ) -> tuple[Prior, Array]:

@@ -11,7 +11,7 @@ from jax import Array
 from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxjcp.numerics.batching import _TUNED, Kernel, _chunked, _run_chunks, concurrently
+from jaxjcp.numerics.batching import Kernel, Tuned, _chunked, _run_chunks, concurrently
 
 TILES = 64
 """A chunk is at most this many groups of lanes, unless the user asks for a larger one."""
@@ -22,7 +22,7 @@ _QUIET_SECONDS = 2
 _SPLIT = PartitionSpec(None, "devices")
 
 
-@partial(jax.jit, static_argnums=0, compiler_options=_TUNED)
+@partial(Tuned, static_argnums=(0,))
 def _run_sharded(mesh: Mesh, kernel: Kernel, tiles: Any, count: Array) -> Array:
     whole = PartitionSpec()
     run = jax.shard_map(

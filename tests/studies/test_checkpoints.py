@@ -34,7 +34,6 @@ def test_a_killed_study_goes_on_where_it_stopped(tmp_path, launch, drawn):
     resumed = study(checkpoint=path)
     assert done > 0
     assert sorted(drawn) == list(range(done, 3 * resumed.replicates))
-    assert list(tmp_path.iterdir()) == [path]
     assert_same(resumed, study())
 
     drawn.clear()

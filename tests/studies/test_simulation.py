@@ -190,6 +190,16 @@ def test_a_batch_of_priors_sees_the_same_data_and_a_users_metric_is_averaged():
     assert study.late[0, 2] == pytest.approx(np.sqrt(5))
 
 
+def test_arctangents_are_right_in_every_lane():
+    """The widest vectors spoil them on JAX 0.10."""
+
+    def error(posterior, truth):
+        total = posterior.alpha[0]
+        return jnp.abs(jnp.tan(jnp.arctan2(total, truth["rate"])) * truth["rate"] / total - 1)
+
+    assert simulate(KEY, EXPONENTIAL, {"rate": 2.0}, 3, 1000, metrics=error).error < 1e-14
+
+
 def test_a_mixtures_weights_average_to_the_priors():
     """Each component is so narrow that it stands for one value of the truth."""
     parts = [JCP(families.Exponential(), 1e9 / rate, 1e9) for rate in (1, 3)]
