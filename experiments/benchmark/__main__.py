@@ -5,13 +5,14 @@ import sys
 import jax
 import pandas as pd
 
-from experiments.benchmark import custom_family, draws, first_answer, grid, jmap
+from experiments.benchmark import custom_family, draws, first_answer, grid, jmap, study
 
 _ROWS = {
     "grid": lambda: [grid.run()],
     "custom": lambda: [custom_family.run()],
     "jmap": jmap.run,
     "draws": lambda: [draws.run()],
+    "study": lambda: [study.run()],
     "first": lambda: [first_answer.run()],
 }
 

@@ -12,6 +12,7 @@ from jaxjcp.model.censoring import Censoring, require_room
 from jaxjcp.model.grouping import merged_onward
 from jaxjcp.model.observations import read_sample
 from jaxjcp.model.state import State
+from jaxjcp.numerics.compiling import jit_by_size
 from jaxjcp.priors.data import Data
 from jaxjcp.priors.prior import Prior, require_prior
 
@@ -44,7 +45,7 @@ def _distinct(prior: Prior, x: Any, censored: Any) -> _Distinct:
     return _Distinct(x[rows], limits if limits.any() else None, np.diff([*firsts, len(kept)]), rows)
 
 
-@jax.jit
+@jit_by_size
 def _all_but_each(each: State, remainders: State, nothing: State) -> State:
     """Those before each place, those after it, and its own remainder, all by merging."""
     owners = jnp.zeros(len(each.beta) + 1, int)

@@ -12,9 +12,11 @@ from jax import Array
 from jaxjcp.errors import Status
 from jaxjcp.inference.problem import Answer, Estimate, judged
 from jaxjcp.inference.questions import RTOL, Batch
+from jaxjcp.inference.tabulating import checked_marginals
 from jaxjcp.model.inputs import broadcast_shapes
-from jaxjcp.numerics.batching import array_module, has_tracers
+from jaxjcp.numerics.compiling import jit_by_size
 from jaxjcp.numerics.traced import Traced
+from jaxjcp.numerics.tracing import array_module, has_tracers
 from jaxjcp.priors.prior import Function, Prior, require_prior
 from jaxjcp.priors.reporting import deliver, gather
 
@@ -30,7 +32,7 @@ _Side = tuple[Batch, Traced | None, list[int]]
 def _ask(side: _Side, question: Any, points: list[tuple[Any, Any]]) -> Answer:
     """Answers with a last axis of entries."""
     batch, of, entries = side
-    answers = batch.checked_marginals(question, dict(zip(entries, points, strict=True)), of)
+    answers = checked_marginals(batch, question, dict(zip(entries, points, strict=True)), of)
     xp = array_module(answers)
     return Answer(*(xp.stack(x, axis=-1) for x in zip(*answers.values(), strict=True)))
 
@@ -47,7 +49,7 @@ def _exceeds(first: _Side, second: _Side, nodes: int, axes: int, rtol: Any) -> E
     return _summed(z[..., None], tails[..., None], own, other)
 
 
-@jax.jit
+@jit_by_size
 def _summed(z: Array, tails: Array, own: Answer, other: Answer) -> Estimate:
     weights, found = jax.nn.softmax(-(z**2) / 2, axis=0), ~jnp.isnan(own.value + other.value)
     below = jnp.where(found, jnp.where(z > 0, 1 - other.value, other.value), 0.5)

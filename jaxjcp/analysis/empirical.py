@@ -11,7 +11,7 @@ from jax import Array
 from jaxjcp.analysis.robust import vague
 from jaxjcp.errors import NumericalError
 from jaxjcp.model.family import ExponentialFamily
-from jaxjcp.numerics.batching import has_tracers
+from jaxjcp.numerics.tracing import has_tracers
 from jaxjcp.priors.data import Data
 from jaxjcp.priors.jcp import JCP
 

@@ -9,7 +9,7 @@ from jaxjcp.errors import ImproperError, NumericalError, Status
 from jaxjcp.model.coordinates import Params
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.inputs import as_floats, broadcast_shapes, or_nan, require
-from jaxjcp.numerics.batching import has_tracers
+from jaxjcp.numerics.tracing import has_tracers
 from jaxjcp.priors.jcp import JCP
 from jaxjcp.priors.mixture import Mixture
 from jaxjcp.priors.prior import Prior, require_prior

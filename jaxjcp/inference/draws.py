@@ -19,12 +19,13 @@ from jaxjcp.inference.target import Target
 from jaxjcp.model.inputs import broadcast_to
 from jaxjcp.model.shortcut import ClosedForm, Shortcut
 from jaxjcp.model.state import State
-from jaxjcp.numerics.batching import array_module, map_elements
+from jaxjcp.numerics.batching import map_elements
 from jaxjcp.numerics.chains import thinned_chains
 from jaxjcp.numerics.mesh import Mesh
 from jaxjcp.numerics.placement import Tolerance
 from jaxjcp.numerics.rejection import Steps, proposed, reject
 from jaxjcp.numerics.rule import MOST_DIMENSIONS
+from jaxjcp.numerics.tracing import array_module
 
 _BEYOND = 1e-12
 """The mass that a window may leave out."""

@@ -10,8 +10,9 @@ from jaxjcp.errors import Status
 from jaxjcp.inference.decisions import LossKernel
 from jaxjcp.inference.problem import Answer
 from jaxjcp.inference.questions import Batch
-from jaxjcp.numerics.batching import array_module, map_elements
+from jaxjcp.numerics.batching import map_elements
 from jaxjcp.numerics.traced import Traced
+from jaxjcp.numerics.tracing import array_module
 
 
 def if_finite(estimate: Answer, expectation: Answer) -> Answer:

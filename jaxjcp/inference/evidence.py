@@ -19,10 +19,12 @@ from jaxjcp.model.grouping import Rows
 from jaxjcp.model.inputs import broadcast_to
 from jaxjcp.model.space import Member
 from jaxjcp.model.state import State
-from jaxjcp.numerics.batching import array_module, map_elements
+from jaxjcp.numerics.batching import map_elements
+from jaxjcp.numerics.compiling import jit_by_size
 from jaxjcp.numerics.control import select
 from jaxjcp.numerics.terms import EPS
 from jaxjcp.numerics.traced import release
+from jaxjcp.numerics.tracing import array_module
 
 _FEW = 16
 """So few observations are worth evaluating again for each prior of a batch."""
@@ -61,7 +63,7 @@ def offset_gain(problem: Problem, states: tuple[State, State, State]) -> Estimat
     return select(compared[1] < direct[1], compared, direct)
 
 
-@jax.jit
+@jit_by_size
 def _likelihood(space: Definition, data: Observations, anchor: State) -> _Likelihood:
     """The member is the centre of each `anchor`, whose batch the data broadcast to."""
     shape, rows = anchor.batch_shape, data.rows

@@ -25,10 +25,10 @@ from jaxjcp.inference.reduced import reduced_marginal
 from jaxjcp.inference.start import Start
 from jaxjcp.model.shortcut import ClosedForm
 from jaxjcp.model.state import State
-from jaxjcp.numerics.batching import array_module
 from jaxjcp.numerics.placement import Tolerance
 from jaxjcp.numerics.rule import MOST_DIMENSIONS
 from jaxjcp.numerics.traced import Traced
+from jaxjcp.numerics.tracing import array_module
 
 
 class Points(NamedTuple):

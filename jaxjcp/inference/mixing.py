@@ -13,8 +13,8 @@ from jaxjcp.inference.problem import Answer
 from jaxjcp.inference.products import Moments, Order
 from jaxjcp.inference.questions import Batch, Route
 from jaxjcp.inference.start import StartKernel
-from jaxjcp.numerics.batching import array_module
 from jaxjcp.numerics.traced import Traced
+from jaxjcp.numerics.tracing import array_module
 
 
 class BlendBatch(Batch):

@@ -9,7 +9,7 @@ import numpy as np
 from jaxjcp.errors import Status
 from jaxjcp.inference.problem import Answer
 from jaxjcp.inference.products import Moments, Order
-from jaxjcp.numerics.batching import array_module
+from jaxjcp.numerics.tracing import array_module
 
 
 def pooled(

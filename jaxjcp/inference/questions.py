@@ -3,15 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.tree_util import Partial
 
 from jaxjcp.inference.density import DensityKernel
-from jaxjcp.inference.marginals import MarginalKernel, Points, Tabulated
+from jaxjcp.inference.marginals import MarginalKernel
 from jaxjcp.inference.modes import MOST_MODE_DIMENSIONS, Method, ModeKernel
 from jaxjcp.inference.moments import MomentKernel
 from jaxjcp.inference.problem import Answer, Problem
@@ -23,24 +22,17 @@ from jaxjcp.model.family import POINT_LANES
 from jaxjcp.model.inputs import broadcast_to
 from jaxjcp.model.shortcut import ClosedForm, Shortcut
 from jaxjcp.model.state import State
-from jaxjcp.numerics.batching import (
-    array_module,
-    concurrently,
-    has_tracers,
-    is_traced,
-    map_elements,
-)
+from jaxjcp.numerics.batching import map_elements
 from jaxjcp.numerics.importance import MOST_SAMPLED_DIMENSIONS
 from jaxjcp.numerics.rule import MOST_DIMENSIONS
 from jaxjcp.numerics.traced import Traced
+from jaxjcp.numerics.tracing import is_traced
 
 RTOL = 1e-8
 SAMPLED_RTOL = 1e-2
 
 _LEAST_SHARED = 1024
 _SEARCH_LANES = 256
-_MARGINAL_LANES = 8
-"""Few, since lanes wait for each other and quantiles differ widely in cost."""
 _RULE_LANES = {1: 128, 2: 4}
 """Distributions integrated together, by dimension: enough to fill a vector, within the cache."""
 _ELSEWHERE = "NumPyro can sample from or maximize its log_kernel, which has no such limit."
@@ -250,92 +242,6 @@ class Batch(NamedTuple):
         state, normalizer = self.expand((self.state, normalizer), shape)
         kernel = DensityKernel(self.problem, self.tolerance(False), invariant, limits)
         return map_elements(kernel, (state, params, normalizer), shape, self._lanes(POINT_LANES))
-
-    def marginals(
-        self,
-        question: Literal["cdf", "quantile"],
-        points: dict[int, tuple[Any, Any]],
-        of: Traced | None = None,
-    ) -> dict[int, Tabulated]:
-        """Answers for entries of the parameters or `of`, each at its own `Points` values and sides.
-
-        Those broadcast with the batch. Their extra leading axes share one integration.
-        """
-        kind, (problem, shortcut, start, lanes) = self.marginal_route(of)
-        lanes = min(lanes, _RULE_LANES[1] if shortcut is ClosedForm else _MARGINAL_LANES)
-        lanes, rtol = lanes if of is None else 1, self.tolerance(start is not None, of is not None)
-        is_heavy = of is not None or self.is_heavy(start)
-        places = self.problem.family.chart.coordinates.places
-
-        def marginal(entry: int) -> Tabulated:
-            values, upper = points[entry]
-            full = np.broadcast_shapes(values.shape, self.shape)
-            shape = full[len(full) - len(self.shape) :]
-            count = math.prod(full[: len(full) - len(shape)])
-            padding = [(0, 0)] * len(shape) + [(0, max(4, 1 << (count - 1).bit_length()) - count)]
-            xp = array_module(values)
-            padded = (
-                xp.pad(xp.moveaxis(xp.broadcast_to(x, full).reshape(count, *shape), 0, -1), padding)
-                for x in (values, upper)
-            )
-            inputs = self.expand((self.state, start), shape)
-            formula, index = (entry, 0) if shortcut else (None, entry)
-            if shortcut is ClosedForm:
-                formula, index = places[entry]
-            kernel = kind(
-                problem,
-                rtol,
-                jax.device_put(np.int32(index)),
-                jax.device_put(np.int32(count)),
-                formula,
-                question,
-                of,
-            )
-            answer, log_mass = map_elements(
-                kernel, (*inputs, Points(*padded)), shape, lanes, is_heavy
-            )
-            last_first = (len(shape), *range(len(shape)))
-            answer = answer.map(lambda x: x[..., :count].transpose(last_first).reshape(full))
-            return Tabulated(answer, log_mass)
-
-        tasks = [partial(marginal, entry) for entry in points]
-        # A shortcut compiles a program per formula. Entries that share one should compile it once.
-        apart = shortcut is not None and len(points) <= 2
-        answers = concurrently(tasks, self, points) if apart else [task() for task in tasks]
-        return dict(zip(points, answers, strict=True))
-
-    def checked_marginals(
-        self,
-        question: Literal["cdf", "quantile"],
-        points: dict[int, tuple[Any, Any]],
-        of: Traced | None = None,
-    ) -> dict[int, Answer]:
-        """`marginals`, each held against the normalizer."""
-        axes = len(self.shape)
-        is_alike = all(
-            math.prod(np.shape(x)[-axes:]) == 1 for both in points.values() for x in both
-        )
-        is_alike &= question == "quantile" and of is None and not has_tracers(points)
-        if is_alike and self.problem.shortcut_type is not ClosedForm and self.can_share:
-            return self._shared_quantiles(points)
-        batch, normalizer = self.with_start(), None
-        if of is not None or not self.problem.shortcut_type:
-            normalizer = batch.normalizer()
-        return {e: m.checked(normalizer) for e, m in batch.marginals(question, points, of).items()}
-
-    def _shared_quantiles(self, points: dict[int, tuple[Any, Any]]) -> dict[int, Answer]:
-        """Quantiles at levels that the whole batch has in common."""
-        axes = len(self.shape)
-        flat = jax.tree.map(lambda x: np.reshape(x, (*np.shape(x)[:-axes], 1)), points)
-
-        def ask(batch: Batch) -> list[Answer]:
-            answers = batch.checked_marginals("quantile", flat)
-            return [answers[entry].map(lambda x: np.moveaxis(x, -1, 0)) for entry in points]
-
-        def levels_first(x: np.ndarray) -> np.ndarray:
-            return np.moveaxis(x, range(axes), range(-axes, 0))
-
-        return {e: a.map(levels_first) for e, a in zip(points, shared(self, ask), strict=True)}
 
 
 class _Unshared(Batch):

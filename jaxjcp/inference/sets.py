@@ -11,8 +11,9 @@ from jaxjcp.inference.problem import Answer
 from jaxjcp.inference.questions import Batch
 from jaxjcp.inference.regions import ThresholdKernel
 from jaxjcp.model.inputs import broadcast_to
-from jaxjcp.numerics.batching import array_module, map_elements
+from jaxjcp.numerics.batching import map_elements
 from jaxjcp.numerics.rule import MOST_DIMENSIONS
+from jaxjcp.numerics.tracing import array_module
 
 _MOST_LANES = 32
 

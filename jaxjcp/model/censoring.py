@@ -12,8 +12,8 @@ from jax import Array
 from jaxjcp.model.coordinates import Shape
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.measures import Measure, Path
-from jaxjcp.numerics.batching import is_traced
 from jaxjcp.numerics.terms import EPS
+from jaxjcp.numerics.tracing import is_traced
 
 MOST_LIMITS = 10**8
 """The batch's size times the most distinct limits in any one element."""

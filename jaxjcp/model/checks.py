@@ -10,8 +10,9 @@ from jax import Array
 from jaxjcp.model.coordinates import ordinary_point
 from jaxjcp.model.parameterization import Chart
 from jaxjcp.model.space import NaturalSpace
-from jaxjcp.numerics.batching import is_traced
+from jaxjcp.numerics.compiling import jit_by_size
 from jaxjcp.numerics.traced import release
+from jaxjcp.numerics.tracing import is_traced
 
 
 def _spots(dimension: int) -> np.ndarray:
@@ -25,7 +26,7 @@ def _on_host(values: Any) -> Any:
     return jax.tree.map(np.asarray, values)
 
 
-@jax.jit
+@jit_by_size
 def _partition_at(space: NaturalSpace, spots: Array) -> tuple[Array, Array, Array]:
     theta = jax.vmap(space.domain.constrain)(spots)
     return theta, jax.vmap(space.log_partition)(theta), jax.vmap(space.variance)(theta)
@@ -62,7 +63,7 @@ def check_log_partition(space: NaturalSpace) -> None:
         )
 
 
-@jax.jit
+@jit_by_size
 def _chart_at(space: NaturalSpace, chart: Chart, spots: Array) -> tuple[Array, ...]:
     flat, theta = jax.vmap(lambda u: chart.at(space, u))(spots)
     inside = jax.vmap(space.contains)(theta)

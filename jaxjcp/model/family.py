@@ -25,10 +25,11 @@ from jaxjcp.model.observations import SampleSpace
 from jaxjcp.model.parameterization import Chart, DeclaredChart, Parameterization
 from jaxjcp.model.space import Member
 from jaxjcp.model.variance import is_quadratic
-from jaxjcp.numerics.batching import is_traced, map_elements
+from jaxjcp.numerics.batching import map_elements
 from jaxjcp.numerics.derivatives import jacobian
 from jaxjcp.numerics.linalg import inverse, product
 from jaxjcp.numerics.traced import Traced, release
+from jaxjcp.numerics.tracing import is_traced
 
 POINT_LANES = 1024
 """Elements vectorized together when each costs only a formula."""

@@ -9,8 +9,8 @@ from jax import Array
 
 from jaxjcp.model.inputs import require
 from jaxjcp.model.state import State
-from jaxjcp.numerics.batching import has_tracers
 from jaxjcp.numerics.control import select_rows, update_where
+from jaxjcp.numerics.tracing import has_tracers
 
 if TYPE_CHECKING:
     import pandas as pd

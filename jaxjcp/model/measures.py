@@ -15,11 +15,12 @@ from jaxjcp.model.coordinates import Params, ordinary_point
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.parameterization import Chart
 from jaxjcp.model.space import Member
-from jaxjcp.numerics.batching import is_traced
+from jaxjcp.numerics.compiling import jit_by_size
 from jaxjcp.numerics.derivatives import jacobian
 from jaxjcp.numerics.linalg import half_log_det, log_abs_det, log_volume
 from jaxjcp.numerics.terms import EPS
 from jaxjcp.numerics.traced import Traced, release
+from jaxjcp.numerics.tracing import is_traced
 
 Path = Callable[[Array], tuple[Array, Member]]
 """Maps some coordinates u to the family's flat parameters and its member."""
@@ -148,7 +149,7 @@ class Haar(Measure):
         return volume - unit, EPS * (magnification + more + 2 * jnp.abs(unit))
 
 
-@jax.jit
+@jit_by_size
 def _is_transitive(family: ExponentialFamily) -> Array:
     """Whether, out towards both ends, the group moves members along the family and never rests."""
     action, size = family.space.action, family.chart.coordinates.dimension

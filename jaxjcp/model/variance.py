@@ -7,6 +7,7 @@ from jax import Array
 
 from jaxjcp.model.coordinates import ordinary_point
 from jaxjcp.model.space import NaturalSpace
+from jaxjcp.numerics.compiling import jit_by_size
 
 
 def _expansion(space: NaturalSpace, theta: Array, direction: Array) -> tuple[Array, Array]:
@@ -21,7 +22,7 @@ def _expansion(space: NaturalSpace, theta: Array, direction: Array) -> tuple[Arr
     return jax.jvp(slope, (theta,), (step(theta),))
 
 
-@jax.jit
+@jit_by_size
 def is_quadratic(space: NaturalSpace) -> Array:
     """Whether V's second derivative is the same at points spread over θ's domain."""
     size, random = space.domain.size, np.random.default_rng(0)
@@ -38,7 +39,7 @@ def is_quadratic(space: NaturalSpace) -> Array:
     return jnp.all(jnp.abs(bends - bends[4]) <= 1e-9 * (scale + scale[4]))
 
 
-@jax.jit
+@jit_by_size
 def jeffreys_shift(space: NaturalSpace) -> tuple[Array, Array, Array]:
     """(v₁/2, -v₂) for V(m) = v₀ + v₁m + v₂m², since then √V ∝ exp(v₁θ/2 + v₂φ).
 

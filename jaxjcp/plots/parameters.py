@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxjcp.inference.tabulating import checked_marginals
 from jaxjcp.plots.canvas import Scale, legend, new_axes, pick, require_single, text
 from jaxjcp.priors.prior import Prior, read_prob, require_prior
 
@@ -21,7 +22,7 @@ def _ask(prior: Prior, parameter: str, question: Any, values: np.ndarray) -> np.
     values = values.reshape(-1, *[1] * len(prior.batch_shape))
     upper = (values > 0.5) & (question == "quantile")
     points = {entry: (np.where(upper, 1 - values, values), upper)}
-    return prior._batch().checked_marginals(question, points)[entry].value
+    return checked_marginals(prior._batch(), question, points)[entry].value
 
 
 def marginal(

@@ -17,7 +17,8 @@ from jaxjcp.inference.problem import Answer
 from jaxjcp.model.coordinates import Params, Shape
 from jaxjcp.model.family import POINT_LANES
 from jaxjcp.model.inputs import as_floats, broadcast_shapes, broadcast_to
-from jaxjcp.numerics.batching import at_once_if_concrete, has_tracers, map_elements
+from jaxjcp.numerics.batching import map_elements
+from jaxjcp.numerics.tracing import at_once_if_concrete, has_tracers
 from jaxjcp.priors.prior import Prior, require_prior
 from jaxjcp.priors.reporting import deliver
 

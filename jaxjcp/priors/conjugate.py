@@ -20,7 +20,7 @@ from jaxjcp.model.grouping import Labels
 from jaxjcp.model.measures import Measure
 from jaxjcp.model.parameterization import Parameterization
 from jaxjcp.model.state import State
-from jaxjcp.numerics.batching import is_traced
+from jaxjcp.numerics.tracing import is_traced
 from jaxjcp.priors import updating
 from jaxjcp.priors.data import Data
 from jaxjcp.priors.prior import Prior

@@ -16,9 +16,10 @@ from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.grouping import Labels, Rows, merged_onward, read_codes, read_labels
 from jaxjcp.model.observations import Sample, read_sample
 from jaxjcp.model.state import State
-from jaxjcp.numerics.batching import is_traced
+from jaxjcp.numerics.compiling import jit_by_size
 from jaxjcp.numerics.control import select
 from jaxjcp.numerics.traced import release
+from jaxjcp.numerics.tracing import is_traced
 
 
 class Data(NamedTuple):
@@ -99,7 +100,7 @@ def _censoring(observations: Observations, shape: tuple[int, ...]) -> Censoring 
     return Censoring.of(x, weights)
 
 
-@partial(jax.jit, static_argnums=4)
+@partial(jit_by_size, static_argnums=(4,))
 def _summarize(
     space: Definition,
     x: Array,

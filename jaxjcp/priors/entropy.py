@@ -9,7 +9,8 @@ from jaxjcp.inference.decisions import EntropyKernel
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.inputs import as_floats, broadcast_shapes, broadcast_to
 from jaxjcp.model.measures import Measure
-from jaxjcp.numerics.batching import is_traced, map_elements
+from jaxjcp.numerics.batching import map_elements
+from jaxjcp.numerics.tracing import is_traced
 from jaxjcp.priors.conjugate import ConjugatePrior
 
 

@@ -11,8 +11,8 @@ from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.inputs import as_floats, broadcast_shapes, require
 from jaxjcp.model.space import Member
 from jaxjcp.model.variance import jeffreys_shift
-from jaxjcp.numerics.batching import at_once_if_concrete, is_traced
 from jaxjcp.numerics.traced import release
+from jaxjcp.numerics.tracing import at_once_if_concrete, is_traced
 from jaxjcp.priors.conjugate import ConjugatePrior
 
 

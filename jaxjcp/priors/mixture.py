@@ -20,7 +20,8 @@ from jaxjcp.model.family import POINT_LANES, ExponentialFamily
 from jaxjcp.model.grouping import Labels
 from jaxjcp.model.inputs import as_floats, broadcast_shapes, require
 from jaxjcp.model.parameterization import Parameterization
-from jaxjcp.numerics.batching import is_traced, map_elements
+from jaxjcp.numerics.batching import map_elements
+from jaxjcp.numerics.tracing import is_traced
 from jaxjcp.priors import updating
 from jaxjcp.priors.conjugate import ConjugatePrior
 from jaxjcp.priors.data import Data

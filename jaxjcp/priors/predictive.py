@@ -13,6 +13,7 @@ from jaxjcp.inference.prediction import Question, predict
 from jaxjcp.model.coordinates import Params, Shape
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.inputs import as_floats, broadcast_shapes, or_nan, read_shape, require
+from jaxjcp.numerics.compiling import jit_by_size
 from jaxjcp.numerics.traced import release
 from jaxjcp.priors.reporting import deliver
 
@@ -77,7 +78,7 @@ class Predictive(Distribution):
         return deliver(batch, predict(batch, question, points), name)
 
 
-@jax.jit
+@jit_by_size
 def _is_outside(space: Any, x: Array) -> Array:
     is_missing = jnp.isnan(x).any(range(-len(space.observations.event_shape), 0))
     return ~space.is_valid(x) & ~is_missing

@@ -16,6 +16,7 @@ from jaxjcp.errors import Status
 from jaxjcp.inference import draws, estimates, sets
 from jaxjcp.inference.problem import Answer
 from jaxjcp.inference.questions import Batch
+from jaxjcp.inference.tabulating import checked_marginals
 from jaxjcp.model.coordinates import Params, Shape
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.grouping import Labels
@@ -30,8 +31,8 @@ from jaxjcp.model.inputs import (
 )
 from jaxjcp.model.losses import Loss
 from jaxjcp.model.parameterization import Parameterization
-from jaxjcp.numerics.batching import at_once_if_concrete, has_tracers, is_traced
 from jaxjcp.numerics.traced import Traced
+from jaxjcp.numerics.tracing import at_once_if_concrete, has_tracers, is_traced
 from jaxjcp.priors import updating
 from jaxjcp.priors.data import Data, read_data
 from jaxjcp.priors.predictive import Predictive
@@ -251,7 +252,7 @@ class Prior(eqx.Module):
         """
         batch, coordinates = self._batch(rtol), self.family.chart.coordinates
         if (function := self._traced(of)) is not None:
-            answers = batch.checked_marginals("cdf", _entries(batch, function, values), function)
+            answers = checked_marginals(batch, "cdf", _entries(batch, function, values), function)
             return deliver(batch, gather(batch, answers, function), "distribution function")
         coordinates.check_names(values)
         points = {}
@@ -261,7 +262,7 @@ class Prior(eqx.Module):
             require(name, array, array == array, "a number")  # noqa: PLR0124 - NaN, traced or not
             for entry, index in coordinates.entries(name):
                 points[entry] = (array[(..., *index)], np.False_)
-        answer = gather(batch, batch.checked_marginals("cdf", points))
+        answer = gather(batch, checked_marginals(batch, "cdf", points))
         return self._ordered(deliver(batch, answer, "distribution function")) if points else {}
 
     def quantile(self, q: Any, of: Function | None = None, *, rtol: float | None = None) -> Any:
@@ -407,7 +408,7 @@ class Prior(eqx.Module):
         points = or_nan(tails, (tails >= 0) & (tails <= 0.5))[trailing], upper[trailing]
         function = self._traced(of)
         each = dict.fromkeys(range((function or self.family.chart.coordinates).size), points)
-        return gather(batch, batch.checked_marginals("quantile", each, function), function)
+        return gather(batch, checked_marginals(batch, "quantile", each, function), function)
 
     def _mass(self, prob: Any) -> Any:
         """A set's mass, with axes for the batch after its own."""

@@ -13,8 +13,8 @@ from jaxjcp.inference.censored import CensoredState
 from jaxjcp.inference.problem import Answer
 from jaxjcp.inference.questions import Batch
 from jaxjcp.model.definition import Definition
-from jaxjcp.numerics.batching import array_module, is_traced
 from jaxjcp.numerics.traced import Traced
+from jaxjcp.numerics.tracing import array_module, is_traced
 
 LABELS = np.array([status.label for status in Status])
 

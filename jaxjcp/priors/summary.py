@@ -9,6 +9,7 @@ import numpy as np
 from jaxjcp.errors import Status
 from jaxjcp.inference.problem import Answer
 from jaxjcp.inference.questions import Batch
+from jaxjcp.inference.tabulating import checked_marginals, marginals
 from jaxjcp.numerics.batching import concurrently
 from jaxjcp.priors.reporting import LABELS
 
@@ -30,14 +31,14 @@ def _estimates(batch: Batch, prob: float) -> dict[str, Answer]:
     # On a first call most of the time is compilation, which these can share among cores.
     is_large = batch.can_share
     batch = batch if is_large else batch.with_start()
-    marginals, moments, jmap = concurrently(
+    tables, moments, jmap = concurrently(
         [
-            partial(batch.checked_marginals if is_large else batch.marginals, "quantile", points),
+            partial(checked_marginals if is_large else marginals, batch, "quantile", points),
             lambda: batch.moments("std"),
             lambda: batch.mode(invariant=True),
         ]
     )
-    entries = [m if is_large else m.checked(moments.log_normalizer) for m in marginals.values()]
+    entries = [m if is_large else m.checked(moments.log_normalizer) for m in tables.values()]
     quantiles = Answer(*(np.stack(parts, axis=-1) for parts in zip(*entries, strict=True)))
     answers = {"jmap": jmap.map(columns)}
     for level, name in enumerate(("median", "lower", "upper")):

@@ -12,13 +12,15 @@ from jaxjcp.model.coordinates import Shape
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.inputs import as_floats, broadcast_shapes, require
 from jaxjcp.model.state import State
-from jaxjcp.numerics.batching import at_once_if_concrete
+from jaxjcp.numerics.compiling import jit_by_size
+from jaxjcp.numerics.tracing import at_once_if_concrete
 
 T = TypeVar("T")
 
 
-@partial(jax.jit, static_argnums=(0, 3))
-def _from_hyperparameters(kind: type[State], alpha: Array, beta: Array, shape: Shape) -> State:
+@partial(jit_by_size, static_argnums=(0,))
+def _from_hyperparameters(kind: type[State], alpha: Array, beta: Array) -> State:
+    shape = jnp.broadcast_shapes(alpha.shape[:-1], beta.shape)
     alpha = jnp.broadcast_to(alpha, (*shape, alpha.shape[-1]))
     return kind.from_hyperparameters(alpha, jnp.broadcast_to(beta, shape))
 
@@ -40,7 +42,7 @@ def state_of(
     if not shape:
         for name, values in zip(names, (alpha, beta), strict=True):
             require(name, values, abs(values) < np.inf, "finite")
-    return _from_hyperparameters(family.space.state_type, alpha, beta, shape)
+    return _from_hyperparameters(family.space.state_type, alpha, beta)
 
 
 def broadcast(tree: T, before: Shape, shape: Shape) -> T:
@@ -50,7 +52,7 @@ def broadcast(tree: T, before: Shape, shape: Shape) -> T:
     return jax.tree.map(lambda x: jnp.broadcast_to(x, shape + x.shape[len(before) :]), tree)
 
 
-@jax.jit
+@jit_by_size
 def _merge(first: State, second: State) -> State:
     return first.merge(second)
 

@@ -13,6 +13,7 @@ from jaxjcp import families
 from jaxjcp.families.kinds.built_in import BuiltIn
 from jaxjcp.model.coordinates import ordinary_point
 from jaxjcp.model.family import ExponentialFamily
+from jaxjcp.numerics.compiling import jit_by_size
 from jaxjcp.numerics.traced import release
 from jaxjcp.storage.values import Json, read_array, write_array
 
@@ -30,7 +31,7 @@ def _recipe(family: ExponentialFamily) -> Json | None:
     return {"name": kind.__name__, "arguments": arguments, "parameterization": family.chart.name}
 
 
-@jax.jit
+@jit_by_size
 def _probes(family: ExponentialFamily) -> dict[str, Array]:
     """What the family's functions give at a few fixed points."""
     space, size = family.space, family.chart.coordinates.dimension

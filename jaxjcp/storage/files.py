@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from jaxjcp.model.family import ExponentialFamily
-from jaxjcp.numerics.batching import is_traced
+from jaxjcp.numerics.tracing import is_traced
 from jaxjcp.priors.prior import Prior, require_prior
 from jaxjcp.storage.atomic import replacing
 from jaxjcp.storage.families import built_in_family, difference, write_family

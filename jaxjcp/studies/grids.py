@@ -15,7 +15,8 @@ from jaxjcp.errors import Status
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.inputs import as_floats
 from jaxjcp.model.observations import Sample, read_sample
-from jaxjcp.numerics.batching import Tuned, is_traced
+from jaxjcp.numerics.compiling import Tuned
+from jaxjcp.numerics.tracing import is_traced
 from jaxjcp.priors.data import read_data
 from jaxjcp.priors.prior import Prior
 from jaxjcp.studies.labelling import labelled, read_settings, require_distinct, require_memory
@@ -44,7 +45,11 @@ class _Kernel(eqx.Module):
 
     def __call__(self, row: tuple[Prior, Array]) -> Array:
         (posterior, log_evidence), rtol = row, self.rtol
-        methods = {"jmap": posterior.jmap, "mean": posterior.mean, "sd": posterior.std}
+        methods: dict[str, Any] = {
+            "jmap": posterior.jmap,
+            "mean": posterior.mean,
+            "sd": posterior.std,
+        }
         answers = {name: methods[name](rtol=rtol) for name in self.variables if name in methods}
         if "lower" in self.variables:
             limits = posterior.interval(self.prob, rtol=rtol)
@@ -189,7 +194,10 @@ def sensitivity(
     for start, part in workers.stream(rows, 0, total, progress):
         table[start : start + len(part)] = part
 
-    variables = {"proper": table[:, 0] <= Status.INACCURATE, "status": table[:, 0].astype(np.int8)}
+    variables: dict[str, Any] = {
+        "proper": table[:, 0] <= Status.INACCURATE,
+        "status": table[:, 0].astype(np.int8),
+    }
     variables |= {"log_evidence": table[:, 1]} if "log_evidence" in chosen else {}
     parts = table[:, 2:].reshape(total, len(vectors), len(labels))
     variables |= {name: parts[:, place] for place, name in enumerate(vectors)}

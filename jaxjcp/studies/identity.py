@@ -27,7 +27,7 @@ def _digest(tree: Any) -> str:
     return hashed.hexdigest()
 
 
-def _probes(design: Design, truth: np.ndarray) -> np.ndarray:
+def _probes(design: Design, truth: Any) -> np.ndarray:
     """Each prior's log kernel at points around a truth."""
     prior, family = design.prior, design.prior.family
     coordinates = family.chart.coordinates

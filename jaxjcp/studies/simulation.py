@@ -11,8 +11,8 @@ import numpy as np
 from jax import Array
 
 from jaxjcp.model.coordinates import Params
-from jaxjcp.numerics.batching import is_traced
 from jaxjcp.numerics.traced import Traced, release
+from jaxjcp.numerics.tracing import is_traced
 from jaxjcp.priors.data import Data
 from jaxjcp.priors.prior import Prior
 from jaxjcp.studies.checkpoints import Checkpoint
@@ -148,7 +148,7 @@ def simulate(
     settings = read_settings(prob, rtol)
 
     count, axes = math.prod(prior.batch_shape), len(prior.batch_shape)
-    priors = release(prior._select(lambda x: np.reshape(x, (count, *x.shape[axes:])), None))
+    priors = release(prior._select(lambda x: x.reshape(count, *x.shape[axes:]), None))
     own = {source: _trace(fn, priors) for source, fn in functions.items()}
     sources = tuple(sorted({metric.source for metric in chosen.values()}))
     kernel = _Kernel(priors, settings["prob"], settings.get("rtol"), own, sources)

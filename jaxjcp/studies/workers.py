@@ -11,7 +11,8 @@ from jax import Array
 from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxjcp.numerics.batching import Kernel, Tuned, _chunked, _run_chunks, concurrently
+from jaxjcp.numerics.batching import Kernel, _chunked, _run_chunks, concurrently
+from jaxjcp.numerics.compiling import Tuned
 
 TILES = 64
 """A chunk is at most this many groups of lanes, unless the user asks for a larger one."""

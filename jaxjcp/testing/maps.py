@@ -7,11 +7,12 @@ import numpy as np
 
 from jaxjcp.model.coordinates import ordinary_point
 from jaxjcp.model.family import ExponentialFamily
+from jaxjcp.numerics.compiling import jit_by_size
 from jaxjcp.numerics.traced import release
 from jaxjcp.testing.report import differ, show
 
 
-@jax.jit
+@jit_by_size
 def _round_trip(family: ExponentialFamily, spots: jax.Array) -> tuple[jax.Array, ...]:
     def trip(u: jax.Array) -> tuple[jax.Array, ...]:
         chart, space = family.chart, family.space

@@ -1,0 +1,65 @@
+"""Trading the time that compiling takes against that of the code that it makes."""
+
+from collections.abc import Callable
+from functools import lru_cache, wraps
+from typing import Any
+
+import equinox as eqx
+import jax
+from jax.extend.core import Jaxpr, primitives, subjaxprs
+
+from jaxjcp.numerics.tracing import is_traced
+
+_SMALL = 512
+
+# A few elements wait mostly for the compiler, and many for the code that it makes. JAX 0.10 still
+# has its older code generator, which is twice as quick.
+_QUICK: dict[str, Any] = {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_parallel_codegen_split_count": 1,
+}
+if jax.__version_info__ < (0, 11):
+    _QUICK["xla_cpu_use_fusion_emitters"] = False
+_TUNED = {"xla_cpu_copy_insertion_use_region_analysis": True}
+
+
+@lru_cache(256)
+def _has_arctangent(jaxpr: Jaxpr) -> bool:
+    """JAX 0.10 gives wrong arctangents in vectors of 512 bits."""
+    found = any(e.primitive in (primitives.atan_p, primitives.atan2_p) for e in jaxpr.eqns)
+    return found or any(map(_has_arctangent, subjaxprs(jaxpr)))
+
+
+class Tuned:
+    """A function compiled to run quickly, in the widest vectors that give right answers."""
+
+    def __init__(self, fn: Callable[..., Any], static_argnums: tuple[int, ...] = ()) -> None:
+        self._narrow, self._wide = (
+            jax.jit(fn, static_argnums=static_argnums, compiler_options=_TUNED | options)
+            for options in ({}, {"xla_cpu_prefer_vector_width": 512})
+        )
+
+    def program(self, *arguments: Any) -> Callable[..., Any]:
+        """The function for arguments like these."""
+        is_unsafe = _has_arctangent(self._wide.trace(*arguments).jaxpr.jaxpr)
+        return self._narrow if is_unsafe else self._wide
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.program(*arguments)(*arguments)
+
+
+def quick(fn: Callable[..., Any], static_argnums: tuple[int, ...] = ()) -> Callable[..., Any]:
+    """A function compiled to be ready quickly. It cannot run under a transformation."""
+    return jax.jit(fn, static_argnums=static_argnums, compiler_options=_QUICK)
+
+
+def jit_by_size(fn: Callable[..., Any], static_argnums: tuple[int, ...] = ()) -> Callable[..., Any]:
+    """`jax.jit` for a cheap function, which on small arrays compiles for longer than it runs."""
+    small, usual = quick(fn, static_argnums), jax.jit(fn, static_argnums=static_argnums)
+
+    @wraps(fn)
+    def wrapped(*args: Any) -> Any:
+        is_small = all(x.size <= _SMALL for x in jax.tree.leaves(args) if eqx.is_array(x))
+        return (small if is_small and not is_traced(args) else usual)(*args)
+
+    return wrapped
