@@ -3,12 +3,15 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 
-.PHONY: demo test lint bench docs
+.PHONY: demo test test-all lint bench docs
 
 demo: $(INSTALLED)
 	$(BIN)/python -m experiments.demo
 
 test: $(INSTALLED)
+	$(BIN)/pytest -q -n auto --dist worksteal -m 'not slow' tests jaxjcp README.md
+
+test-all: $(INSTALLED)
 	$(BIN)/pytest -q -n auto --dist worksteal
 
 lint: $(INSTALLED)

@@ -1,46 +1,118 @@
-"""Time the common calls, with no peer: the first call, and each element of a warm one."""
+"""Time every call on every family, with no peer: the first call, and each element of a warm one.
 
-from collections.abc import Callable, Iterator
+`python -m experiments.calls --help` lists the ways to narrow it. All of it takes hours.
+"""
+
+import argparse
+from collections.abc import Callable
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.scipy.special import gammaln
+from numpyro.distributions import constraints
 
 from experiments.benchmark.timing import timed
-from jaxjcp import JCP, families
+from jaxjcp import JCP, ExponentialFamily, NumericalError, losses
+from jaxjcp import families as f
 
-Call = tuple[str, int, Callable[[], Any]]
+_KEY = jax.random.key(0)
+_DESIGN = np.column_stack([np.ones(30), np.linspace(-1, 1, 30)])
 
 
-def _calls() -> Iterator[Call]:
-    random = np.random.default_rng(0)
-    for family, draw, size in (
-        (families.Bernoulli(), lambda shape: random.integers(0, 2, shape), 100_000),
-        (families.Normal(), lambda shape: random.normal(size=shape), 100_000),
-        (families.Gamma(), lambda shape: random.gamma(2.0, size=shape), 10_000),
-        (families.Beta(), lambda shape: random.beta(2.0, 3.0, shape), 256),
-    ):
-        name, prior = type(family).__name__, JCP.jeffreys(family)
-        one, batch = draw(10), prior.update(draw((10, size)))
-        yield f"{name} update, summary", 1, lambda p=prior, x=one: p.update(x).summary()
-        yield f"{name} mean", size, batch.mean
-        yield f"{name} interval", size, batch.interval
+def _beta_prime() -> ExponentialFamily:
+    return ExponentialFamily(
+        lambda t: gammaln(t[0]) + gammaln(t[1]) - gammaln(t[0] + t[1]),
+        lambda x: -jnp.log1p(jnp.array([1 / x, x])),
+        [constraints.positive] * 2,
+        log_base_measure=lambda x: -jnp.log(x),
+        support=constraints.positive,
+        sampler=lambda key, t: jnp.divide(*jax.random.gamma(key, t)),
+    )
 
-    repairs = JCP.jeffreys(families.InverseGaussian()).update(random.wald(1, 2, (20, 32)))
-    yield "InverseGaussian jhpd", 32, lambda: repairs.jhpd().log_threshold
-    yield "InverseGaussian JHPD interval", 32, lambda: repairs.interval(kind="jhpd")
 
-    design = np.column_stack([np.ones(100), random.normal(size=(100, 5))])
-    responses = design[:, 1] > random.logistic(size=(1000, 100))
-    logistic = JCP.jeffreys(families.LogisticRegression(design)).update(responses)
-    yield "Logistic (100 × 6) map", 1000, logistic.map
-    yield "Logistic (100 × 6) summary", 1, logistic[0].summary
+def _maxwell() -> ExponentialFamily:
+    return ExponentialFamily(
+        lambda t: -1.5 * jnp.log(t[0]),
+        lambda x: -(x**2),
+        [constraints.positive],
+        log_base_measure=lambda x: jnp.log(4 * x**2 / np.sqrt(np.pi)),
+        support=constraints.positive,
+        sampler=lambda key, t: jnp.sqrt(jax.random.gamma(key, 1.5) / t[0]),
+    )
+
+
+_ARGUMENTS = {
+    **dict.fromkeys(["Categorical", "Dirichlet"], (3,)),
+    **dict.fromkeys(["LogisticRegression", "PoissonRegression"], (_DESIGN,)),
+    **dict.fromkeys(["Binomial", "NegativeBinomial", "Laplace", "Pareto", "Weibull"], (2,)),
+    "Multinomial": (3, 5),
+}
+_FAMILIES = {
+    **{name: lambda name=name: getattr(f, name)(*_ARGUMENTS.get(name, ())) for name in f.__all__},
+    "beta-prime": _beta_prime,
+    "Maxwell": _maxwell,
+}
+_CALLS: dict[str, Callable[[JCP, Any, Any], Any]] = {
+    "update": lambda p, x, at: p.update(x, axis=0).alpha,
+    "summary": lambda p, x, at: p.summary(),
+    "jmap": lambda p, x, at: p.jmap(),
+    "map": lambda p, x, at: p.map(),
+    "mean": lambda p, x, at: p.mean(),
+    "covariance": lambda p, x, at: p.covariance(),
+    "interval": lambda p, x, at: p.interval(),
+    "cdf": lambda p, x, at: p.cdf(at),
+    "log_prob": lambda p, x, at: p.log_prob(at),
+    "log_evidence": lambda p, x, at: p.log_evidence(x, axis=0),
+    "sample": lambda p, x, at: p.sample(_KEY, 100),
+    "predictive": lambda p, x, at: p.predictive().cdf(x[0]),
+    "bayes_estimate": lambda p, x, at: p.bayes_estimate(losses.kullback_leibler),
+    "jhpd": lambda p, x, at: p.jhpd().log_threshold,
+    "jhpd-interval": lambda p, x, at: p.interval(kind="jhpd"),
+}
+
+
+def _total(tree: Any) -> jax.Array:
+    return sum(jnp.where(jnp.isfinite(leaf), leaf, 0).sum() for leaf in jax.tree.leaves(tree))
+
+
+def _time(name: str, calls: list[str], size: int, n: int, mode: str) -> None:
+    family, shape = _FAMILIES[name](), (size,) if size > 1 else ()
+    coordinates = family.chart.coordinates
+    at = coordinates.unflatten(coordinates.constrain(jnp.full(coordinates.dimension, 0.6)))
+    x = np.asarray(family.distribution(at).sample(_KEY, (n, *shape)), float)
+    posterior, cells = JCP.jeffreys(family).update(x, axis=0), []
+    for call in calls:
+
+        def run(posterior: JCP, x: Any, call: str = call) -> Any:
+            return _CALLS[call](posterior, x, at)
+
+        def slope(posterior: JCP, x: Any) -> jax.Array:
+            return jax.grad(lambda w: _total(run(posterior.update(x, axis=0, weights=w), x)))(0.5)
+
+        fn = {"eager": run, "jit": jax.jit(run), "grad": jax.jit(slope)}[mode]
+        try:
+            _, first, warm = timed(lambda fn=fn: fn(posterior, x), repeats=2)
+            cells.append(f"{call} {warm / size * 1e6:.3g} ({first:.1f})")
+        except (ValueError, TypeError, NumericalError) as error:
+            cells.append(f"{call} {type(error).__name__}")
+    print(f"{name:19}", " | ".join(cells), flush=True)
+    jax.clear_caches()
 
 
 def main() -> None:
-    """Print a row for each call."""
-    for name, size, call in _calls():
-        _, first, warm = timed(call, repeats=2)
-        print(f"{name:32}{size:8} elements, first {first:5.1f} s, warm {warm / size * 1e6:9.2f} µs")
+    """Print a row for each family."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--families", nargs="+", choices=_FAMILIES, default=list(_FAMILIES))
+    parser.add_argument("--calls", nargs="+", choices=_CALLS, default=list(_CALLS))
+    parser.add_argument("--size", type=int, default=1, help="distributions in the batch")
+    parser.add_argument("--n", type=int, default=10, help="observations in each sample")
+    parser.add_argument("--mode", choices=["eager", "jit", "grad"], default="eager")
+    options = parser.parse_args()
+    print("µs for each element of a warm call, and in brackets seconds for the first call")
+    for name in options.families:
+        _time(name, options.calls, options.size, options.n, options.mode)
 
 
 if __name__ == "__main__":

@@ -70,6 +70,7 @@ def test_gamma_posteriors_of_very_different_widths():
     assert_allclose(probability_greater(rates[:, None], rates)["rate"], exact, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_probability_greater_of_a_function_and_its_gradient():
     def chance(exposure, of=None):
         return probability_greater(JCP(f.Poisson(), 5, exposure), JCP(f.Poisson(), 3, 2), of)
@@ -100,6 +101,7 @@ def test_empirical_bayes_is_the_negative_binomial_fit(shape):
     assert_allclose([prior.alpha[0] + 0.5, prior.beta], [a, b], rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_empirical_bayes_recovers_a_prior_on_two_parameters():
     keys, family = jax.random.split(jax.random.key(0)), f.Normal()
     truth = JCP.centered(family, {"loc": 500.0, "scale": 2.0}, 6)

@@ -75,6 +75,7 @@ def _digits():
 
 
 @both
+@pytest.mark.slow
 def test_values(positive):
     law = GeneralizedInverseNormal(POWER, SCALE * PULL, SCALE, positive=positive)
     quantiles = np.asarray(law.icdf(LEVELS))
@@ -100,6 +101,7 @@ def test_values(positive):
 
 
 @both
+@pytest.mark.slow
 def test_gradient(positive):
     def found(point):
         return GeneralizedInverseNormal(*point[:3], positive=positive).log_prob(point[3])

@@ -41,6 +41,7 @@ def assert_uniform(law, draws):
 
 
 @pytest.mark.parametrize("name", PARAMETERS)
+@pytest.mark.slow
 def test_draws_follow_the_law(name):
     law = getattr(laws, name)(*zip(*PARAMETERS[name], strict=True))
     draws = law.sample(KEY, (DRAWS,))

@@ -68,6 +68,7 @@ def test_enumeration_gives_integers():
     assert values.tolist() == [0, 1, 2, 3]
 
 
+@pytest.mark.slow
 def test_nuts_on_censored_data_and_predictive():
     times = np.asarray(laws.InverseGaussian(2, 5).sample(KEY, (200,)))
 

@@ -53,6 +53,7 @@ def test_log_prob(name):
 
 
 @pytest.mark.parametrize("name", POINTS)
+@pytest.mark.slow
 def test_cdf_and_icdf(name):
     *parameters, x = columns(name)
     law, expected = build(name, *parameters), np.array([lower for lower, _ in tails(name)], float)
@@ -72,6 +73,7 @@ def test_cdf_and_icdf(name):
 
 
 @pytest.mark.parametrize("name", [n for n in POINTS if issubclass(getattr(laws, n), LogTailLaw)])
+@pytest.mark.slow
 def test_log_tails(name):
     *parameters, x = columns(name)
     law = build(name, *parameters)
@@ -100,6 +102,7 @@ def test_gradient_of_log_prob(name):
 
 # The others share the tails of Gamma and NegativeBinomial, which are slow to compile.
 @pytest.mark.parametrize("name", [n for n in POINTS if n not in ("InverseGamma", "Binomial")])
+@pytest.mark.slow
 def test_gradient_of_cdf(name):
     rows = POINTS[name][:2]
     found, free = gradient(name, "cdf", rows)

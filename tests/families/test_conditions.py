@@ -40,6 +40,7 @@ from jaxjcp import families as f
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_propriety(family, proper, improper):
     rows = np.array(proper + improper, float)
     prior = JCP(family, rows[:, :-1], rows[:, -1])
@@ -72,6 +73,7 @@ def test_propriety(family, proper, improper):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_which_moments_exist(family, params, strengths, pattern):
     """Means and then standard deviations: finite (.), infinite (+, -) or without a sign (n)."""
     prior = JCP.centered(family, params, strengths)

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from scipy import special
 
@@ -10,6 +11,7 @@ from jaxjcp import JCP
 from jaxjcp import families as f
 
 
+@pytest.mark.slow
 def test_second_derivatives_survive_a_scan():
     def log_kernel(v):
         def step(prior, x):

@@ -29,6 +29,7 @@ def variance_of(values):
 
 
 @pytest.mark.parametrize(("centre", "unit"), [(1e9, 0.1), (-3e-40, 1e-50), (1e62, 1e50)])
+@pytest.mark.slow
 def test_normal(centre, unit):
     x = centre + unit * SPREAD
     scale = variance_of(list(map(mpmath.mpf, x))) ** 0.5
@@ -66,6 +67,7 @@ def test_log_normal(centre):
 
 @pytest.mark.parametrize("centre", [1e7, 1e-100])
 @pytest.mark.parametrize(("family", "power"), [(f.Gamma, 1), (f.InverseGamma, -1)])
+@pytest.mark.slow
 def test_gamma(family, power, centre):
     """At so small a spread the law is normal, and both parameters are chi-squared."""
     x = centre * (1 + 1e-9 * SPREAD)
@@ -84,6 +86,7 @@ def test_gamma(family, power, centre):
 @pytest.mark.parametrize(
     "x", [0.3 + 1e-9 * SPREAD, 1e-30 * (1 + 1e-7 * SPREAD), 1 - 2.0**-20 + 2.0**-46 * SPREAD]
 )
+@pytest.mark.slow
 def test_beta(x):
     mean, variance = sum(map(mpmath.mpf, x)) / 5, variance_of(list(map(mpmath.mpf, x)))
     total = mean * (1 - mean) / variance
@@ -115,6 +118,7 @@ def test_dirichlet_solves_the_likelihood_equations(x):
     assert_allclose(found, [float(v) for v in exact], rtol=1e-11)
 
 
+@pytest.mark.slow
 def test_angles_across_the_cut_and_on_other_turns():
     turns = 2.0**-30 * SPREAD
     x = np.where(turns > 0, turns - np.pi, turns + np.pi) + 2.0**-32
@@ -149,6 +153,7 @@ def test_angles_that_balance_have_no_direction():
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_ties_are_exact(family, x):
     posterior = in_pieces(family, np.array(x))
     assert posterior.diagnose().label == "improper"
@@ -196,6 +201,7 @@ def test_weights_that_round_leave_no_stray_count():
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_after_ten_billion_observations_the_posterior_is_normal(family, params):
     posterior = JCP.centered(family, params, 1e10)
     information = np.asarray(family.fisher_information(params))

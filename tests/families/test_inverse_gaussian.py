@@ -43,6 +43,7 @@ def test_reference_case(index, reference_batch):
             assert row[COLUMNS].isna().all()
 
 
+@pytest.mark.slow
 def test_generic_route_is_never_wrong_on_the_reference_cases():
     prior = JCP(
         declared.inverse_gaussian(), [[c["a1"], c["a2"]] for c in CASES], [c["beta"] for c in CASES]
@@ -87,6 +88,7 @@ def as_a_user_would(family):
 
 
 @pytest.mark.parametrize("chart", ["drift", "natural"])
+@pytest.mark.slow
 def test_shortcut_covariance_and_cdf(chart):
     family = InverseGaussian().reparameterize(chart)
     x = datasets.jug_bridge()

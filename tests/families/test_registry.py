@@ -24,6 +24,7 @@ def _drop_compiled_programs():
 
 
 @pytest.mark.parametrize("name", REGISTRY)
+@pytest.mark.slow
 def test_family(name):
     build, params, law, others = REGISTRY[name]
     family = build()

@@ -27,6 +27,7 @@ def scoring_step(design, y, coefficients, firth):
 
 
 @pytest.mark.parametrize(("n", "size", "count"), [(12, 3, 200), (40, 6, 5), (900, 200, 1)])
+@pytest.mark.slow
 def test_firth_and_maximum_likelihood_over_many_responses(n, size, count):
     design, responses = simulated(n, size, count)
     posterior = JCP.jeffreys(LogisticRegression(design)).update(responses)
@@ -44,6 +45,7 @@ def test_firth_and_maximum_likelihood_over_many_responses(n, size, count):
             ).success
 
 
+@pytest.mark.slow
 def test_separated_data_have_a_posterior_but_no_jmap():
     design, y = SEPARATED
     posterior = JCP.jeffreys(LogisticRegression(design)).update(y)
@@ -79,6 +81,7 @@ def test_a_covariates_origin_and_unit_do_not_matter(origin, unit):
 
 
 @pytest.mark.parametrize("groups", [3, 7])
+@pytest.mark.slow
 def test_groups_have_independent_closed_forms(groups):
     """With a column for each group, the rates are gamma and the chances beta."""
     rng = np.random.default_rng(groups)
@@ -106,6 +109,7 @@ def test_propriety():
     assert_array_equal(totals.is_proper(), [True, False])
 
 
+@pytest.mark.slow
 def test_gradient_of_firths_estimate_in_the_design():
     design, y = SEPARATED
 

@@ -43,6 +43,7 @@ def dirichlet():
 
 
 @pytest.mark.parametrize(("size", "n"), [(3, 4), (9, 3)])
+@pytest.mark.slow
 def test_normal_means(size, n):
     x = np.random.default_rng(size).normal(10.0 * np.arange(size), 3.0, (n, size))
     posterior, squares, df = (
@@ -63,6 +64,7 @@ def test_normal_means(size, n):
     assert abs(posterior.log_normalizer() - exact) < posterior.diagnose().error < 1e-2
 
 
+@pytest.mark.slow
 def test_answers_are_repeatable_differentiable_and_refused_when_too_rough():
     x = np.random.default_rng(0).normal(size=(4, 3))
     prior = JCP.jeffreys(normals(3))
@@ -73,6 +75,7 @@ def test_answers_are_repeatable_differentiable_and_refused_when_too_rough():
         prior.update(x).mean(rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_infinite_integrals_get_no_number():
     x = np.random.default_rng(0).dirichlet(np.arange(1, 6), 8)
     weights = np.array([np.zeros(8), np.eye(8)[0], np.ones(8)]).T
@@ -86,6 +89,7 @@ def test_infinite_integrals_get_no_number():
 
 
 @pytest.mark.parametrize("n", [3, 40])
+@pytest.mark.slow
 def test_the_built_in_dirichlet_agrees_with_a_users(n):
     x = np.random.default_rng(n).dirichlet(np.arange(1, 6) / 2, n)
     ours, users = (

@@ -47,6 +47,7 @@ def test_bernoulli_with_all_successes_or_none():
 
 
 @pytest.mark.parametrize(("n", "loc", "scale"), [(5, 3, 2), (30, -1e-8, 1e-8), (400, 5e9, 1e8)])
+@pytest.mark.slow
 def test_normal(n, loc, scale):
     x = np.random.default_rng(n).normal(loc, scale, n)
     posterior = JCP.jeffreys(declared.normal()).update(x)
@@ -104,6 +105,7 @@ def test_nearly_tied_data_are_undecided_and_not_improper():
         JCP.jeffreys(declared.gamma()).update([0.7] * 3).jmap()
 
 
+@pytest.mark.slow
 def test_categorical_on_a_simplex():
     family = ExponentialFamily(
         lambda theta: jnp.logaddexp(0.0, jnp.logaddexp(theta[0], theta[1])),
@@ -127,6 +129,7 @@ def test_categorical_on_a_simplex():
     assert_allclose(table["lower"], stats.beta.ppf(0.025, counts + 0.5, 20 - counts), rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_three_parameters():
     """A normal pair with a common variance: each location is Student's t on 2n degrees."""
     family = ExponentialFamily(

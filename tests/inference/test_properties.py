@@ -31,6 +31,7 @@ def random_smooth_map(seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_proposition_1_and_equivariance(seed):
     pair = random_smooth_map(seed)
     original = JCP.jeffreys(declared.gamma()).update(np.random.default_rng(seed).gamma(2.0, size=9))
@@ -62,6 +63,7 @@ def test_gradient_jmap_equals_newton(name):
 
 
 @pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.slow
 def test_updating_in_pieces_equals_updating_at_once(name):
     family, x = FAMILIES[name](), np.random.default_rng(1).gamma(4.0, size=(9, 3))
     centre = dict.fromkeys(family.names, 2.0)
@@ -78,6 +80,7 @@ def test_updating_in_pieces_equals_updating_at_once(name):
 @pytest.mark.parametrize(
     ("name", "powers"), [("built in", [-1, 1]), ("declared", [0, -1]), ("curved", [1])]
 )
+@pytest.mark.slow
 def test_a_change_of_units_only_rescales(name, powers):
     units = 10.0 ** np.arange(-8, 9, 2)
     x = np.random.default_rng(2).gamma(3.0, size=(7, 1)) * units

@@ -13,6 +13,7 @@ CASES = [case for case in cases("families") if case["family"] != "von_mises"]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['family']}-{case['name']}")
+@pytest.mark.slow
 def test_reference_case(case):
     family = getattr(declared, case["family"])()
     posterior = JCP.jeffreys(family).update(case["data"])

@@ -51,6 +51,7 @@ def test_what_is_not_smooth_is_left_out(fn):
     assert 0.4 < fitted(fn, RNG.normal(size=(5000, 1)))[0] < 1
 
 
+@pytest.mark.slow
 def test_a_batch_that_crosses_the_limits_of_its_moments():
     """E[1/rate] is infinite for α <= 1/2, and the distribution is improper for β <= 0."""
     alpha, beta = np.exp(RNG.uniform(-1, 4, (2, 60, 100)))

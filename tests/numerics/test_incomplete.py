@@ -115,11 +115,13 @@ def check_derivatives(tail, exact, cases):
         assert_allclose(found[0], hessian, 1e-8, 100 * atol, err_msg=str(case))
 
 
+@pytest.mark.slow
 def test_beta_derivatives():
     cases = [(1, 1, 0), (2.5, 2.5, 0), (3, 8, 0), (2, 1, -30), (0.5, 5e9, 4), (1e-4, 20, -50)]
     check_derivatives(beta_tail, exact_beta, [*cases, (0.01, 0.01, 0), (1e6, 3e6, 0.01)])
 
 
+@pytest.mark.slow
 def test_gamma_derivatives():
     tiny = [(1e-100, -1e90), (1e-140, 325)]
     cases = [(1, 0), (1, 1), (3, 2), (12, 0), (50, 0), (50, 1e-7), (50, 2e-3), (13, 1), (2, -200)]
@@ -138,6 +140,7 @@ def test_gamma_tail_in_reverse_mode_twice():
         (beta_tail, beta_log_density, [[1e-6, 1e-6, 1, 1e15, 1e15], [1e-6, 1e15, 1, 0.5, 1e15]]),
     ],
 )
+@pytest.mark.slow
 def test_infinities_and_nans(tail, log_density, shapes):
     shapes = np.array(shapes)
     gradient = jax.jit(jax.grad(lambda s, t: tail(*s, t, False)[0].sum(), (0, 1)))

@@ -1,10 +1,11 @@
+import jax
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from jaxjcp import JCP, ImproperError, plots
+from jaxjcp import JCP, ImproperError, plots, studies
 from jaxjcp import families as f
 
 JEFFREYS = JCP.jeffreys(f.Exponential())
@@ -57,9 +58,31 @@ def test_the_predictive_allows_for_censoring(ax):
     assert_allclose(shares, np.array([1, 2, 3, 4, 4]) / 6)
 
 
+@pytest.mark.slow
 def test_the_jhpd_contour_is_a_level_of_the_likelihood(ax):
     plots.regions(JCP.jeffreys(f.Normal()).update(X), ax=ax)
     loc, scale = ax.collections[0].get_paths()[0].vertices.T
     assert np.ptp(stats.norm(loc, scale).logpdf(X[:, None]).sum(axis=0)) < 0.01
     assert_allclose(ax.lines[1].get_xydata(), [[X.mean(), X.std()]])
     assert labels(ax) == ["95% JHPD", "JMAP", "95% HPD", "MAP"]
+
+
+def test_a_map_marks_improper_points_and_infinite_values(ax):
+    def prior(alpha, beta):
+        return JCP(f.Weibull(1.0), alpha, beta)
+
+    grid = studies.sensitivity(prior, [], alpha=[2, 1], beta=[-1, 0.5, 3], metrics=["mean"])
+    finite, improper, infinite = plots.sensitivity(grid, "mean", ax=ax).collections
+    assert_allclose(finite.get_array()[2], [0.5, 1.0])
+    assert [mesh.get_array().mask[:, 0].argmin() for mesh in (improper, infinite)] == [0, 1]
+    assert labels(ax) == ["improper", "infinite"]
+
+
+def test_study_curves_have_their_error_bands(ax):
+    study = studies.simulate(jax.random.key(0), JEFFREYS, {"rate": [1, 2]}, [9, 3], 500)
+    plots.study(study, ax=ax)
+    first = study.sel(rate=1, n=[3, 9], parameter="rate")
+    assert_allclose(ax.lines[0].get_xydata(), np.c_[[3, 9], first.coverage])
+    top = ax.collections[0].get_paths()[0].vertices[:, 1].max()
+    assert_allclose(top, (first.coverage + 2 * first.coverage_mcse).max())
+    assert labels(ax) == ["rate = 1.0, rate", "rate = 2.0, rate"]

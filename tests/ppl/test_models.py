@@ -90,6 +90,7 @@ def test_the_unconstrained_density_is_normalized_and_matches_its_draws(prior):
 
 
 @pytest.mark.parametrize("integrated", [False, True])
+@pytest.mark.slow
 def test_a_hierarchical_model_recovers_its_hyperparameters(integrated):
     rng, family, size = np.random.default_rng(0), f.Poisson(), 40
     groups = np.repeat(np.arange(size), 4)

@@ -19,6 +19,7 @@ def tight(func, x0, args=(), disp=0):
     return optimize.fmin(func, x0, args, xtol=1e-10, ftol=1e-13, disp=disp)
 
 
+@pytest.mark.slow
 def test_the_inverse_gaussian_against_scipy_and_a_plain_grid():
     posterior = JCP.jeffreys(f.InverseGaussian()).update(X, censored=CENSORED)
     shape, _, scale = stats.invgauss.fit(DATA, floc=0, optimizer=tight)
@@ -57,6 +58,7 @@ def test_a_censored_count_exceeds_its_limit():
     assert_allclose(np.exp(prior.log_evidence(3, censored=True)), exact, rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_survival_terms_give_the_conjugate_answer():
     prior, deaths = JCP(declared.exponential(), 2.0, 1.5), np.sum(~CENSORED)
     law = stats.gamma(1.5 + deaths, scale=1 / (2 + X.sum()))
@@ -89,6 +91,7 @@ def test_groups_and_mixtures_carry_their_own_limits():
     [f.Exponential(), declared.exponential(), f.InverseGaussian(), f.Laplace(0.0)],
     ids=repr,
 )
+@pytest.mark.slow
 def test_data_that_are_all_censored_leave_jeffreys_prior_improper(family):
     posterior = JCP.jeffreys(family).update([3.0, 5.0], censored=True)
     assert not posterior.is_proper()

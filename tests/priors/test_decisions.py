@@ -46,6 +46,7 @@ def test_the_entropy_loss_takes_a_mean_that_is_positive():
         signed.bayes_estimate(losses.entropy)
 
 
+@pytest.mark.slow
 def test_each_loss():
     posterior, law = JCP.jeffreys(f.Exponential()).update(X), stats.gamma(5, scale=1 / X.sum())
 
@@ -79,6 +80,7 @@ def test_kullback_leibler_matches_the_predictive_moments():
     )
 
 
+@pytest.mark.slow
 def test_an_infinite_expected_loss_has_no_answer():
     repair = JCP.jeffreys(f.InverseGaussian()).update(datasets.repair_times())
     for loss in (losses.quadratic, losses.absolute):
@@ -154,6 +156,7 @@ def test_the_information_bound():
     ],
     ids=repr,
 )
+@pytest.mark.slow
 def test_proposition_2_on_morris_families(family, coefficients):
     means = np.array([0.01, 1.0, 6.5])
     assert_allclose(

@@ -45,6 +45,7 @@ def test_draws_have_the_joint_law_of_the_normal_posterior():
 
 
 @pytest.mark.parametrize("n", [2, 6])
+@pytest.mark.slow
 def test_a_declared_family_draws_as_the_built_in_one_integrates(n):
     draws = JCP.jeffreys(declared.gamma()).update(SIX[-n:]).sample(KEY, 40_000)
     exact = JCP.jeffreys(f.Gamma()).update(SIX[-n:])
@@ -56,6 +57,7 @@ def test_a_declared_family_draws_as_the_built_in_one_integrates(n):
         assert abs(products.mean() - expected) < 4 * stats.sem(products)
 
 
+@pytest.mark.slow
 def test_simulation_based_calibration():
     family, keys = f.InverseGaussian(), jax.random.split(KEY, 3)
     prior = JCP.centered(family, {"mu": 2.0, "lam": 3.0}, 3)
@@ -68,6 +70,7 @@ def test_simulation_based_calibration():
 
 
 @pytest.mark.parametrize("size", [3, 5, 12])
+@pytest.mark.slow
 def test_more_parameters_draw_from_their_gamma_laws(size):
     counts = np.arange(2.0, 2 + size)
     family = ExponentialFamily(lambda theta: jnp.exp(theta).sum(), dimension=size)

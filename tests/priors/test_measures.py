@@ -73,6 +73,7 @@ def beta(a, b):
     ],
     ids=lambda value: repr(value.family) if isinstance(value, ConjugatePrior) else "",
 )
+@pytest.mark.slow
 def test_rows_of_table_8_1(prior, x, law):
     posterior, (name,) = prior.update(x), prior.family.names
     assert_allclose(
@@ -91,6 +92,7 @@ def test_a_mode_on_each_face_of_the_simplex():
     assert_allclose(posterior.map()["probs"], counts / 3, rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_the_multinomial_and_general_beta_rows():
     posterior = ConjugatePrior(f.Multinomial(3, 6), [1, 2], 1.0, measures.natural_lebesgue).update(
         [3, 0, 3]
@@ -112,6 +114,7 @@ def test_the_multinomial_and_general_beta_rows():
 
 
 @pytest.mark.parametrize("family", [f.Gamma(rate=2.0), declared.poisson(), f.Beta()], ids=repr)
+@pytest.mark.slow
 def test_the_posterior_mean_of_the_mean_is_linear(family):
     """Definition 9: under the standard prior it is (α + Σt)/(β + n)."""
     x = np.array([3.0, 0.0, 1.0]) if family.names == ("rate",) else np.array([0.3, 0.5, 0.8])
@@ -134,6 +137,7 @@ def test_remark_2_1(family):
     assert_allclose(list(standard.map().values()), list(jcp.jmap().values()), rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_a_measure_stays_when_its_prior_is_reparameterized():
     by_scale = ConjugatePrior(declared.normal(), [0, 0], 0, measures.lebesgue).update(X)
     by_variance = by_scale.reparameterize(
@@ -175,6 +179,7 @@ def users_normal(on_natural=lambda t, a, b: jnp.array([a * t[0] - 2 * b * t[1], 
 @pytest.mark.parametrize(
     ("family", "origin"), [(f.Normal().reparameterize("variance"), 1e9), (users_normal(), 0.0)]
 )
+@pytest.mark.slow
 def test_right_haar_gives_the_classical_intervals(family, origin):
     exact = next(c for c in cases("hard_cases") if c["id"] == "normal_which_jeffreys")["expected"]
     for measure, key in (

@@ -28,6 +28,7 @@ def betas(a, b, weights, family=COIN):
 
 
 @pytest.mark.parametrize("family", [COIN, declared.bernoulli()], ids=["built in", "declared"])
+@pytest.mark.slow
 def test_bayes_rule_on_beta_components(family):
     a, b = np.array([4.5, 1.5]), np.array([16.5, 1.5])
     posterior = betas(a, b, [4, 1], family).update([1] * 5).update_statistics(1, 7)
@@ -75,6 +76,7 @@ def test_a_weight_of_zero_stays_zero():
     assert_allclose(Mixture([heavy, light], [[0, 1], [1e-300, 1]]).mean()["scale"], [1.5, np.inf])
 
 
+@pytest.mark.slow
 def test_jmix():
     pooled = jmix(*datasets.aircraft(), family=f.InverseGaussian())
     assert_allclose(pooled.weights, [23 / 29, 6 / 29])
@@ -101,6 +103,7 @@ def test_components_far_apart_and_far_from_zero():
     assert_allclose(prior.update(1e9 + 7.125).weights, special.softmax(odds), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_sets_and_losses_of_overlapping_components():
     mixture, law = betas([4.5, 9], [16.5, 14], [1, 1]), stats.beta([4.5, 9], [16.5, 14])
     limits = np.array(mixture.interval(0.9, kind="hpd")["probs"])[:, None]
@@ -119,6 +122,7 @@ def test_angles_on_both_sides_of_the_cut():
     )
 
 
+@pytest.mark.slow
 def test_batches_measures_and_transformations():
     uniform = ConjugatePrior(COIN, 0, 0, measures.lebesgue)
     prior = Mixture([JCP(COIN, [[4.0], [16.0]], 20), uniform], [0.5, 0.5])

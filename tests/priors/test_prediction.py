@@ -13,6 +13,7 @@ KEY = jax.random.key(0)
 REPAIRS = JCP.jeffreys(f.InverseGaussian()).update(datasets.repair_times())
 
 
+@pytest.mark.slow
 def test_the_ten_percent_life():
     def life(params):
         return REPAIRS.family.distribution(params).icdf(0.1)
@@ -24,6 +25,7 @@ def test_the_ten_percent_life():
     assert_allclose([np.mean(lives.cdf(x) > 0.1) for x in limits], [0.025, 0.975], atol=3e-3)
 
 
+@pytest.mark.slow
 def test_functions_of_a_gamma_variable():
     posterior, law = JCP(f.Poisson(), [[3.0], [40.0]], 2.0), stats.gamma([3.5, 40.5], scale=0.5)
 
@@ -52,6 +54,7 @@ def test_a_function_of_a_mixture():
     assert_allclose(mixture.cdf(x**2, lambda p: p["rate"] ** 2), exact, atol=3e-3)
 
 
+@pytest.mark.slow
 def test_the_next_repair_time():
     law = REPAIRS.predictive()
     limits = law.icdf(np.array([0.025, 0.975]))
@@ -75,6 +78,7 @@ def test_the_normal_predicts_by_students_law(shift):
         assert_allclose(law.cdf(points), exact.cdf(points), atol=1e-8)
 
 
+@pytest.mark.slow
 def test_counts_are_predicted_by_a_mixture_of_negative_binomials():
     law = Mixture([JCP(f.Poisson(), 3, 2), JCP(f.Poisson(), 90, 3)], [0.7, 0.3]).predictive()
     k, levels = np.arange(100), np.array([0.01, 0.5, 0.8, 0.999])

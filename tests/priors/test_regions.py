@@ -57,6 +57,7 @@ def mass_of(prior, power, level):
     )
 
 
+@pytest.mark.slow
 def test_the_jhpd_has_its_mass_and_maps_onto_itself():
     batch = inverse_gaussians()
     region, by_mean = batch.jhpd(0.9), batch.reparameterize("default").jhpd(0.9)
@@ -77,6 +78,7 @@ def test_the_jhpd_has_its_mass_and_maps_onto_itself():
     assert_array_equal(inside, by_mean.contains({"mu": 1 / psi, "lam": lam}))
 
 
+@pytest.mark.slow
 def test_the_hpd_has_its_mass_and_depends_on_the_parameters():
     drift = inverse_gaussians()[0]
     regions = drift.hpd(), drift.reparameterize("default").hpd()
@@ -89,6 +91,7 @@ def test_the_hpd_has_its_mass_and_depends_on_the_parameters():
     assert 1 / psi > regions[1].bounds["mu"][1]
 
 
+@pytest.mark.slow
 def test_the_interval_for_the_drift_is_symmetric_and_cut_at_zero():
     batch = inverse_gaussians()
     limits, centre = batch.interval(0.95, kind="jhpd"), batch.jmap()["psi"]
@@ -102,6 +105,7 @@ def test_the_interval_for_the_drift_is_symmetric_and_cut_at_zero():
     assert_allclose([1 / by_mean["mu"][1], *by_mean["lam"]], [low, *limits["lam"]], rtol=1e-7)
 
 
+@pytest.mark.slow
 def test_an_hpd_set_in_pieces_is_no_interval():
     limits = inverse_gaussians()[0].interval(kind="hpd")
     assert np.isnan(limits["psi"]).all()
@@ -116,6 +120,7 @@ def test_an_hpd_set_in_pieces_is_no_interval():
 
 
 @pytest.mark.parametrize(("family", "origin"), [(f.Normal(), 1e6), (declared.normal(), 0.0)])
+@pytest.mark.slow
 def test_marginal_hpd_intervals_of_the_normal(family, origin):
     x = origin + np.array([4.25, 5.0, 5.5, 7.25])
     limits = JCP.jeffreys(family).update(x).interval(0.9, kind="hpd")
@@ -144,6 +149,7 @@ def test_one_parameter_with_its_jmap_on_the_boundary():
 
 
 @pytest.mark.parametrize(("size", "rtol"), [(2, 1e-7), (3, 1e-7), (5, 1e-2)])
+@pytest.mark.slow
 def test_a_normal_posterior_has_chi_squared_regions(size, rtol):
     family = ExponentialFamily(lambda t: t @ t / 2 + t.sum() ** 2 / 2, dimension=size)
     prior = JCP(family, np.arange(size), 4.0)
@@ -156,6 +162,7 @@ def test_a_normal_posterior_has_chi_squared_regions(size, rtol):
     )
 
 
+@pytest.mark.slow
 def test_a_region_of_angles_wraps():
     posterior = JCP.jeffreys(f.VonMises()).update(
         np.array([[2.9, 3.1, -3.0, -2.7, 2.5], [0, 1, 2, 4, 5.5]]).T
@@ -167,6 +174,7 @@ def test_a_region_of_angles_wraps():
     assert_allclose(np.diff(region.bounds["loc"], axis=0)[0, 1], 2 * np.pi)
 
 
+@pytest.mark.slow
 def test_gradients():
     x = jnp.array([0.5, 1.0, 4.0, 2.5])
     rate = JCP.jeffreys(f.Exponential())

@@ -32,6 +32,7 @@ CASES += [("curved", q) for q in ("map", "of", "cdf")]
 
 
 @pytest.mark.parametrize(("name", "question"), CASES)
+@pytest.mark.slow
 def test_gradients_equal_finite_differences(name, question):
     family = {"built in": DRIFT, "gamma": declared.gamma(), "curved": declared.curved_normal()}[
         name
@@ -51,6 +52,7 @@ def test_gradients_equal_finite_differences(name, question):
     assert_allclose(gradient, differences, rtol=1e-6, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_normalizer_generates_moments():
     posterior = JCP.jeffreys(InverseGaussian().reparameterize("natural")).update(X)
 
@@ -69,6 +71,7 @@ def test_an_infinite_mean_does_not_spoil_another_gradient():
 
 
 @pytest.mark.parametrize("family", [DRIFT, InverseGaussian(lam=2.0), "gamma"])
+@pytest.mark.slow
 def test_one_bad_element_does_not_harm_its_batch(family):
     prior = JCP.jeffreys(declared.gamma() if family == "gamma" else family)
     name = prior.family.names[-1]

@@ -26,6 +26,7 @@ def assert_same(first, second):
     xr.testing.assert_allclose(first, second, rtol=1e-10, atol=0)
 
 
+@pytest.mark.slow
 def test_a_killed_study_goes_on_where_it_stopped(tmp_path, launch, drawn):
     path = tmp_path / "study.npz"
     assert launch("die", path).wait(300) == -signal.SIGKILL
@@ -44,6 +45,7 @@ def test_a_killed_study_goes_on_where_it_stopped(tmp_path, launch, drawn):
         study(checkpoint=path, metrics=["bias", "rmse", "median_bias", "coverage", changed])
 
 
+@pytest.mark.slow
 def test_two_processes_with_two_devices_each_agree_with_one(tmp_path, launch, drawn):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -19,6 +19,7 @@ def test_the_common_families_are_drawn_directly():
 
 
 @pytest.mark.parametrize("name", DIRECT)
+@pytest.mark.slow
 def test_the_state_has_the_law_of_a_samples(name):
     build, params, law, _ = REGISTRY[name]
     prior = JCP.jeffreys(build())

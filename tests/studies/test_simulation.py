@@ -112,6 +112,7 @@ def test_every_optional_metric():
     assert "bias" not in study
 
 
+@pytest.mark.slow
 def test_joint_regions_by_membership():
     """The posterior of y = rate × S is Gamma(3), and a region is where y^power e^(-y) is high."""
     prior, metrics = JCP(families.Exponential(), 0, 2), ["jhpd_coverage", "hpd_coverage"]
@@ -126,6 +127,7 @@ def test_joint_regions_by_membership():
         assert_near(study, name, mass(1, depth), 0.012)
 
 
+@pytest.mark.slow
 def test_a_discrete_family_with_a_vector_parameter_against_enumeration():
     n, truths = 12, np.array([[0.2, 0.3, 0.5], [0.05, 0.15, 0.8]])
     prior = JCP.jeffreys(families.Categorical(3))

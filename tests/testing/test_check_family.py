@@ -129,6 +129,7 @@ def test_a_wrong_hessian_is_named():
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_wrong_shortcut_is_named(owner, name, wrong, message, monkeypatch):
     monkeypatch.setattr(owner, name, wrong)
     jax.clear_caches()
