@@ -2,7 +2,7 @@
 
 import math
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,8 +22,7 @@ from jaxjcp.priors.reporting import deliver, gather
 
 _REACH = 6.4
 """In normal scores. The mass beyond is 2e-10."""
-_NODES = (61, 61, 253, 253)
-"""For each attempt. They take turns at whose quantiles are the nodes."""
+_NODES = (61, 253, 1021, 4093)
 
 _Side = tuple[Batch, Traced | None, list[int]]
 """Distributions, a function of their parameters, and which entries are compared."""
@@ -37,7 +36,14 @@ def _ask(side: _Side, question: Any, points: list[tuple[Any, Any]]) -> Answer:
     return Answer(*(xp.stack(x, axis=-1) for x in zip(*answers.values(), strict=True)))
 
 
-def _exceeds(first: _Side, second: _Side, nodes: int, axes: int, rtol: Any) -> Estimate:
+class _Integral(NamedTuple):
+    value: Any
+    error: Any
+    floor: Any
+    """The part of the error that more nodes would not mend."""
+
+
+def _exceeds(first: _Side, second: _Side, nodes: int, axes: int, rtol: Any) -> _Integral:
     """∫ F₂(Q₁(Φ(z))) φ(z) dz, by the trapezoid rule. It is smooth if the first is the narrower."""
     z = np.linspace(-_REACH, _REACH, nodes).reshape(-1, *[1] * axes)
     tails, upper = np.vectorize(math.erfc)(np.abs(z) / math.sqrt(2)) / 2, z > 0
@@ -50,27 +56,46 @@ def _exceeds(first: _Side, second: _Side, nodes: int, axes: int, rtol: Any) -> E
 
 
 @jit_by_size
-def _summed(z: Array, tails: Array, own: Answer, other: Answer) -> Estimate:
+def _summed(z: Array, tails: Array, own: Answer, other: Answer) -> _Integral:
     weights, found = jax.nn.softmax(-(z**2) / 2, axis=0), ~jnp.isnan(own.value + other.value)
     below = jnp.where(found, jnp.where(z > 0, 1 - other.value, other.value), 0.5)
-    total = jnp.sum(weights * below, axis=0)
-    coarse = jnp.sum(weights[::2] * below[::2], axis=0) / weights[::2].sum()
     astray = jnp.abs((own.value - tails) * jnp.gradient(below, axis=0))
-    error = jnp.where(found, astray + weights * (own.error + other.error), weights).sum(axis=0)
-    return total, error + jnp.abs(total - coarse) + 2 * tails.min()
+    floor = jnp.where(found, astray + weights * (own.error + other.error), weights).sum(axis=0)
+    floor += 2 * tails.min()
+    # At a frequency of π this is the coarser rule's error, which a step's place can make zero.
+    waves = jnp.exp(0.97j * jnp.pi * jnp.arange(len(z))).reshape(z.shape)
+    ripple = jnp.abs(jnp.sum(waves * weights * jax.lax.stop_gradient(below), axis=0))
+    return _Integral(jnp.sum(weights * below, axis=0), floor + ripple, floor)
+
+
+def _selected(side: _Side, wanted: np.ndarray) -> _Side:
+    """Those elements along one axis. A single distribution stays one, with one integration."""
+    batch = side[0]
+    if batch.shape:
+        whole = batch.expand((batch.state, batch.start), wanted.shape)
+        state, start = jax.tree.map(lambda x: x[wanted], whole)
+        batch = batch._replace(state=state, start=start)
+    return batch, *side[1:]
 
 
 def _either_way(first: _Side, second: _Side, axes: int, rtol: Any) -> Estimate:
-    value, error = _exceeds(first, second, _NODES[0], axes, rtol)
-    hopeless = jnp.abs(error - 1) < 1e-6
-    for attempt, nodes in enumerate(_NODES[1 : 2 if has_tracers(error) else None], 1):
-        if not has_tracers(error) and jnp.all((error <= rtol) | hopeless):
-            break
-        order = (second, first) if attempt % 2 else (first, second)
-        found, doubt = _exceeds(*order, nodes, axes, rtol)
-        value = jnp.where(doubt < error, 1 - found if attempt % 2 else found, value)
-        error = jnp.minimum(doubt, error)
-    return value, error
+    """Each side's quantiles take a turn as the nodes. Elements that miss get more nodes."""
+    forward = _exceeds(first, second, _NODES[0], axes, rtol)
+    if has_tracers(forward):
+        backward = _exceeds(second, first, _NODES[0], axes, rtol)
+        better = jnp.where(backward.error < forward.error, 1 - backward.value, forward.value)
+        return better, jnp.minimum(forward.error, backward.error)
+    value, error = np.array(forward.value), np.array(forward.error)
+    floors = np.stack([forward.floor, np.zeros_like(error)])
+    for nodes, turn in list(product(_NODES, (0, 1)))[1:]:
+        wanted = np.asarray(np.any((error > rtol) & (floors[turn] < 4 * rtol), axis=-1))
+        if not wanted.any():
+            continue
+        sides = [_selected(side, wanted) for side in (first, second)]
+        found, doubt, floor = _exceeds(sides[turn], sides[1 - turn], nodes, min(axes, 1), rtol)
+        value[wanted] = np.where(doubt < error[wanted], 1 - found if turn else found, value[wanted])
+        error[wanted], floors[turn][wanted] = np.minimum(doubt, error[wanted]), floor
+    return jnp.asarray(value), jnp.asarray(error)
 
 
 def _entries(a: Prior, b: Prior, functions: list[Traced | None]) -> list[list[int]]:

@@ -69,7 +69,7 @@ def _likelihood(space: Definition, data: Observations, anchor: State) -> _Likeli
     shape, rows = anchor.batch_shape, data.rows
 
     def total(weights: Array, terms: Array) -> Array:
-        terms = jnp.where(weights == 0, 0.0, weights * terms)
+        terms = weights * jnp.where((weights == 0) & ~jnp.isfinite(terms), 0.0, terms)
         sums = jnp.stack([terms.sum(axis=-1), EPS * jnp.abs(terms).sum(axis=-1)])
         if rows is not None:
             empty = jnp.zeros((*sums.shape[:-1], len(rows.firsts)))

@@ -90,11 +90,15 @@ class Batch(NamedTuple):
 
     @property
     def can_share(self) -> bool:
-        """Whether the batch is large and concrete, and (α, β) are all that varies within it."""
+        """Whether the batch is large and concrete, and (α, β) are all that varies within it.
+
+        An arbitrary function, as a weight or as `of`, may have a feature between any two nodes.
+        """
         space = self.problem.family.space
         return (
             math.prod(self.shape) >= _LEAST_SHARED
             and type(self.problem) is Problem
+            and getattr(self.problem.measure, "log_weight", None) is None
             and space.free_dimension == space.domain.size <= MOST_DIMENSIONS
             and not is_traced(self)
         )
@@ -188,8 +192,8 @@ class Batch(NamedTuple):
     def moments(self, order: Order, of: Traced | None = None) -> Moments:
         """Moments up to an order. The log normalizer lacks the exponent's offset."""
         shortcut = self.problem.shortcut_type if of is None else None
-        if shortcut is None and self.can_share:
-            return Moments(*shared(self, lambda batch: batch.moments(order, of), logs=1))
+        if shortcut is None and of is None and self.can_share:
+            return Moments(*shared(self, lambda batch: batch.moments(order), logs=1))
         problem, _, start, lanes = self.route(shortcut)
         kernel = MomentKernel(problem, of, self.tolerance(start is not None), order)
         return map_elements(kernel, (self.state, start), self.shape, lanes, self.is_heavy(start))

@@ -18,10 +18,11 @@ from jax.tree_util import Partial
 from jaxjcp.errors import Status
 from jaxjcp.inference.problem import Answer
 from jaxjcp.model.definition import Definition
+from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.state import State
 from jaxjcp.numerics.batching import FEW, map_elements
 from jaxjcp.numerics.derivatives import jacobian
-from jaxjcp.numerics.interpolation import Values, interpolate
+from jaxjcp.numerics.interpolation import Values, Witness, interpolate
 from jaxjcp.numerics.linalg import inverse, times
 from jaxjcp.numerics.terms import EPS
 
@@ -57,6 +58,31 @@ def _state(space: Definition, place: Array) -> State:
     return space.state_type.expected(space, member).scaled(jnp.exp(place[-1]))
 
 
+def _landmarks(family: ExponentialFamily, place: Array) -> Array:
+    """The log of Jeffreys' density, and the parameters, at a place's θ."""
+    theta = family.space.domain.constrain(place[:-1])
+    params = family.chart.from_natural(family.space, theta)
+    return jnp.append(family.space.half_log_det_variance(theta)[0], params)
+
+
+def _padded(rows: np.ndarray) -> np.ndarray:
+    """Enough to run the program that is compiled for many."""
+    return np.resize(rows, (max(len(rows), FEW + 1), *rows.shape[1:]))
+
+
+def _witness(family: ExponentialFamily, places: np.ndarray) -> Witness | None:
+    """A user's functions may bend sharply between nodes, where a narrow posterior would follow."""
+    if family.space.propriety is not None and family.chart.name is not None:
+        return None
+
+    def evaluate(places: np.ndarray, rtol: float) -> Values:
+        nodes = _padded(places)
+        value = map_elements(Partial(_landmarks, family), nodes, nodes.shape[:1], _LANES)
+        return Values(value[: len(places)], np.zeros(1), np.arange(value.shape[1]) == 0)
+
+    return Witness(evaluate, evaluate(places, 0.0).value, places.shape[1] - 1)
+
+
 def _columns(answers: Sequence[Answer], part: int) -> np.ndarray:
     leaves = [leaf for answer in answers for leaf in jax.tree.leaves(answer[part])]
     return np.hstack([leaf.reshape(len(leaf), math.prod(leaf.shape[1:])) for leaf in leaves])
@@ -67,12 +93,8 @@ def shared(batch: "Batch", ask: Ask, logs: int = 0) -> Sequence[Answer]:
     size, axes, space = math.prod(batch.shape), len(batch.shape), batch.problem.family.space
     states = jax.tree.map(lambda x: np.reshape(np.asarray(x), (size, *x.shape[axes:])), batch.state)
 
-    def padded(rows: np.ndarray) -> np.ndarray:
-        """Enough to run the program that is compiled for many."""
-        return np.resize(rows, (max(len(rows), FEW + 1), *rows.shape[1:]))
-
     def evaluate(places: np.ndarray, rtol: float) -> Values:
-        nodes = padded(places)
+        nodes = _padded(places)
         states = map_elements(Partial(_state, space), nodes, nodes.shape[:1], _LANES)
         answers = ask(batch.alone(states, np.float64(rtol)))
         value, error, status = (_columns(answers, part)[: len(places)] for part in range(3))
@@ -84,13 +106,14 @@ def shared(batch: "Batch", ask: Ask, logs: int = 0) -> Sequence[Answer]:
     _, kinds, counts = np.unique(places[rows, -1], return_inverse=True, return_counts=True)
     boxes = [rows[kinds == kind] for kind in np.flatnonzero(counts >= _COMMON)]
     boxes.append(rows[counts[kinds] < _COMMON])
-    found = interpolate(evaluate, places, blur, boxes, float(batch.tolerance(False)))
+    witness = _witness(batch.problem.family, places)
+    found = interpolate(evaluate, places, blur, boxes, float(batch.tolerance(False)), witness)
 
     is_left = np.ones(size, bool)
     for rows, _, _ in found:
         is_left[rows] = False
     is_left[0] = True  # which shows the answers' layout
-    left = padded(np.flatnonzero(is_left))
+    left = _padded(np.flatnonzero(is_left))
     answers = ask(batch.alone(jax.tree.map(lambda x: x[left], states), batch.rtol))
     rest = [_columns(answers, part) for part in range(3)]
     tables = [np.empty((size, x.shape[1]), x.dtype) for x in rest]

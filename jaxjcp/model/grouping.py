@@ -40,16 +40,33 @@ class Labels:
         return Labels(index) if index.is_unique and (columns == columns[0]).all() else None
 
 
+def _column(groups: Any) -> Any:
+    """Labels in a form that pandas takes whole. NumPy would make floats of integers with gaps."""
+    import pandas as pd  # noqa: PLC0415 - only labels need it, and it slows every program's start
+
+    if isinstance(groups, pd.MultiIndex):
+        return groups.to_flat_index()
+    if isinstance(groups, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        return groups
+    if type(getattr(groups, "dtype", None)).__name__ == "Enum":
+        return pd.Categorical(groups.to_list(), groups.dtype.categories.to_list(), ordered=True)
+    if not isinstance(groups, list | tuple):
+        array = np.asarray(groups)
+        has_gaps = array.dtype.kind == "f" and np.isnan(array).any() and hasattr(groups, "to_list")
+        if array.ndim != 1 or not (has_gaps or np.ma.is_masked(groups)):
+            return array
+        groups = groups.to_list() if has_gaps else groups.tolist()
+    return pd.Series(groups, dtype=object)
+
+
 def read_labels(groups: Any, counted: Any, known: Labels | None) -> tuple[np.ndarray, Labels]:
     """Each row's group number, among those `known` or else among the sorted distinct labels."""
     import pandas as pd  # noqa: PLC0415 - only labels need it, and it slows every program's start
 
     if isinstance(groups, jax.core.Tracer):
         raise TypeError("Traced groups must be integer codes from 0; pass num_groups= with them.")
-    name = getattr(groups, "name", None)
-    if not isinstance(groups, pd.Series | pd.Index | pd.Categorical | np.ma.MaskedArray | list):
-        groups = np.asarray(groups, object if isinstance(groups, tuple) else None)
-    if getattr(groups, "ndim", 1) != 1 or len(groups) != len(counted):
+    name, groups = getattr(groups, "name", None), _column(groups)
+    if groups.ndim != 1 or len(groups) != len(counted):
         raise ValueError(
             f"groups has shape {np.shape(groups)}, but needs one label for each of the "
             f"{len(counted)} observations."
@@ -59,7 +76,8 @@ def read_labels(groups: Any, counted: Any, known: Labels | None) -> tuple[np.nda
         raise ValueError(
             f"groups[{missing.argmax()}] is missing. Give that row a label, or drop it."
         )
-    index = pd.Index(uniques.tolist() if isinstance(uniques, pd.CategoricalIndex) else uniques)
+    is_boxed = isinstance(uniques, pd.CategoricalIndex) or uniques.dtype == object
+    index = pd.Index(uniques.tolist() if is_boxed else uniques, tupleize_cols=False)
     if known is None:
         is_ranked = getattr(uniques, "ordered", True)
         name = name if isinstance(name, str) and name not in ("", "parameter") else "group"

@@ -75,6 +75,11 @@ class _Interpolant:
                 counts[axis] += 2 + math.ceil(1.2 * math.log(last / allowed) / max(rate, 1e-3))
         return counts.astype(int)
 
+    def pieces(self, rows: np.ndarray) -> list[np.ndarray]:
+        """So few rows at a time that `at` stays in the cache."""
+        width = self.coefficients.size // self.counts.max()
+        return np.array_split(rows, 1 + len(rows) * (width + 32) // _CELLS)
+
     def at(self, points: np.ndarray, blur: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The values and errors at points within the box, whose coordinates are off by `blur`."""
         moving = np.flatnonzero(self.radius).tolist()
@@ -95,8 +100,38 @@ class _Interpolant:
         return np.where(self.is_constant, self.first, value), error + self.inherited
 
 
+class Witness(NamedTuple):
+    """Cheap functions that are rough wherever the costly ones may be.
+
+    They depend on the first `axes` coordinates only, and are `known` at the points.
+    """
+
+    evaluate: Evaluate
+    known: np.ndarray
+    axes: int
+
+    def agrees(self, fit: _Interpolant, points: np.ndarray, rows: np.ndarray, rtol: float) -> bool:
+        """Whether a grid like this one's misses no feature between its nodes."""
+        moves = (np.arange(len(fit.counts)) < self.axes) & (fit.radius > 0)
+        if not moves.any():
+            return True
+        ends = fit.middle - moves * fit.radius, fit.middle + moves * fit.radius
+        own = _Interpolant(self.evaluate, *ends, np.where(moves, fit.counts, 1), rtol)
+        for part in own.pieces(rows):
+            value, error = own.at(points[part], 0 * points[part])
+            size = np.where(own.is_log, 1.0, np.abs(value))
+            if not np.all(np.abs(value - self.known[part]) <= (4 * error + rtol) * size):
+                return False
+        return True
+
+
 def interpolate(
-    evaluate: Evaluate, points: np.ndarray, blur: np.ndarray, boxes: list[np.ndarray], rtol: float
+    evaluate: Evaluate,
+    points: np.ndarray,
+    blur: np.ndarray,
+    boxes: list[np.ndarray],
+    rtol: float,
+    witness: Witness | None = None,
 ) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Rows of `points` with their values and errors, for those that come within `rtol`.
 
@@ -124,8 +159,10 @@ def interpolate(
                 break
             counts = fit.needed(rtol)
             if np.array_equal(counts, fit.counts):
-                width = fit.coefficients.size // counts.max()
-                for part in np.array_split(rows, 1 + len(rows) * (width + 32) // _CELLS):
+                if witness is not None and not witness.agrees(fit, points, rows, rtol):
+                    worst = np.argmax((high - low)[: witness.axes])
+                    break
+                for part in fit.pieces(rows):
                     value, error = fit.at(points[part], blur[part])
                     within = np.all(error <= rtol, axis=1)
                     found.append((part[within], value[within], error[within]))

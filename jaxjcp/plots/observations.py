@@ -55,6 +55,7 @@ def predictive(
     (line,) = ax.plot(points, np.exp(law.log_prob(points)) * stretch, style, markersize=3)
     scale.apply(ax, "x", "x")
     ax.set_ylabel("probability" if law.support.is_discrete else scale.density_label)
+    ax.set_ylim(0, 1.15 * ax.get_ylim()[1])  # room for the legend
     legend(ax, [(bars, "data"), (line, "predictive")])
     return ax
 

@@ -27,6 +27,23 @@ class _NoDrawsError(ImproperError, NotImplementedError):
     """NumPyro's initializers take the second as their cue to start somewhere else."""
 
 
+def _map(prior: Prior, fn: Callable[..., Array], vectors: Any, *others: Any) -> Array:
+    batch = prior._batch()
+    shape = broadcast_shapes(prior=batch.shape, value=vectors.shape[:-1])
+    state, others = batch.expand((batch.state, others), shape)
+    elements = state, broadcast_to(vectors, shape + vectors.shape[-1:]), *others
+    lanes = max(1, POINT_LANES // batch.problem.bulk)
+    return jnp.asarray(map_elements(Partial(fn, batch.problem), elements, shape, lanes))
+
+
+def _sharpest(prior: Prior) -> Prior:
+    """In parameters with the same unconstrained form that lose none of it, as `probs` do near 1."""
+    name, offered = prior.family.chart.name, prior.family.space.charts()
+    if name == "default" and "logits" in offered:
+        return prior.reparameterize("logits")
+    return prior.reparameterize("natural") if name == "mean" else prior
+
+
 class PriorLaw(Distribution):
     """A prior over the flat unconstrained vector of its parameters. See `distribution`."""
 
@@ -42,14 +59,6 @@ class PriorLaw(Distribution):
     def gather_pytree_data_fields(cls) -> tuple[str, ...]:
         return "is_bare", "normalizer", "prior"
 
-    def _map(self, fn: Callable[..., Array], vectors: Any, *others: Any) -> Array:
-        batch = self.prior._batch()
-        shape = broadcast_shapes(prior=batch.shape, value=vectors.shape[:-1])
-        state, others = batch.expand((batch.state, others), shape)
-        elements = state, broadcast_to(vectors, shape + vectors.shape[-1:]), *others
-        lanes = max(1, POINT_LANES // batch.problem.bulk)
-        return jnp.asarray(map_elements(Partial(fn, batch.problem), elements, shape, lanes))
-
     def _read(self, value: Any) -> Any:
         value = as_floats(value, "value")
         if value.shape[-1:] != self.event_shape:
@@ -60,13 +69,12 @@ class PriorLaw(Distribution):
 
     def log_prob(self, value: Any) -> Array:
         """The log density of the unconstrained vector, with its Jacobian."""
-        return self._map(
-            unconstrained.log_density, self._read(value), self.normalizer, self.is_bare
-        )
+        inputs = self._read(value), self.normalizer, self.is_bare
+        return _map(_sharpest(self.prior), unconstrained.log_density, *inputs)
 
     def constrain(self, value: Any) -> Params:
         """The parameters at unconstrained vectors."""
-        flat = self._map(unconstrained.constrain, self._read(value))
+        flat = _map(self.prior, unconstrained.constrain, self._read(value))
         return self.prior.family.chart.coordinates.unflatten(flat)
 
     def sample(self, key: Array, sample_shape: Shape = ()) -> Array:
@@ -74,10 +82,10 @@ class PriorLaw(Distribution):
         prior = jax.lax.stop_gradient(self.prior) if has_tracers(self.prior) else self.prior
         if not has_tracers(self.is_bare) and self.is_bare.any():
             _refuse_draws(prior)
-        prior = prior.reparameterize("natural") if prior.family.chart.name == "mean" else prior
+        prior = _sharpest(prior)
         params, axes = prior.sample(key, sample_shape), (*sample_shape, *self.batch_shape)
         flat = jnp.concatenate([x.reshape(*axes, -1) for x in params.values()], axis=-1)
-        return jax.lax.stop_gradient(self._map(unconstrained.unconstrain, flat))
+        return jax.lax.stop_gradient(_map(prior, unconstrained.unconstrain, flat))
 
 
 @at_once_if_concrete

@@ -12,7 +12,7 @@ from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.grouping import read_labels
 from jaxjcp.model.observations import read_sample
 from jaxjcp.numerics.traced import release
-from jaxjcp.priors.prior import Prior
+from jaxjcp.priors.prior import Prior, require_prior
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -42,10 +42,13 @@ def to_arviz(
     """
     import xarray as xr  # noqa: PLC0415 - few programs need it, and it slows their start
 
+    require_prior(posterior, "posterior")
     family, shape, labels = posterior.family, posterior.batch_shape, posterior.groups
     params = posterior.sample(key, (chains, draws))
     axes, coordinates = posterior._axes, {"chain": np.arange(chains), "draw": np.arange(draws)}
     if labels is not None:
+        while axes[-1] in ("chain", "draw", "observation", "x", *params):
+            axes[-1] += "_"
         coordinates[axes[-1]] = labels.to_numpy()
 
     def variable(name: str, values: Any, leading: list[str]) -> tuple[list[str], np.ndarray]:

@@ -98,6 +98,12 @@ def _failure(batch: Batch, status: Status, error: float, question: str) -> Excep
             "and have its least expectation inside the parameter space; for one with a kink, use "
             "losses.absolute or quantile. Otherwise pass a larger rtol."
         )
+    if question == "probability":
+        return NumericalError(
+            f"The probability did not reach its tolerance: its error estimate is {error:.1e}. A "
+            "function `of` must be continuous, so that ties have no mass. Otherwise pass a larger "
+            "rtol, or add data."
+        )
     if question == "draws":
         return NumericalError(
             "The draws failed their check: the sampler could not be shown to cover the whole "

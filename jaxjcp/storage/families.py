@@ -12,6 +12,7 @@ from jax import Array
 from jaxjcp import families
 from jaxjcp.families.kinds.built_in import BuiltIn
 from jaxjcp.model.coordinates import ordinary_point
+from jaxjcp.model.declared import Declared, DeclaredLaw
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.numerics.compiling import jit_by_size
 from jaxjcp.numerics.traced import release
@@ -38,12 +39,17 @@ def _probes(family: ExponentialFamily) -> dict[str, Array]:
     spots = ordinary_point(4 * size).reshape(4, size) * np.c_[[-3, -1, 1, 5]]
     flat, theta = jax.vmap(lambda u: family.chart.at(space, u))(spots)
     probes = {"parameterization": jnp.hstack([flat, theta])}
-    if not isinstance(space, BuiltIn):
+    if isinstance(space, Declared):
         probes["log_partition"] = jax.vmap(space.log_partition)(theta)
-        if space.observations.statistic_fn is not None:
-            ramp = np.arange(1, 1 + math.prod(family.event_shape)).reshape(family.event_shape)
-            x = np.multiply.outer(_OBSERVATIONS, ramp)
-            probes["statistic"] = space.observations.statistic(jnp.asarray(x))
+        ramp = np.arange(1, 1 + math.prod(family.event_shape)).reshape(family.event_shape)
+        x, observations = jnp.asarray(np.multiply.outer(_OBSERVATIONS, ramp)), space.observations
+        if observations.statistic_fn is not None:
+            probes["statistic"] = observations.statistic(x)
+        if observations.log_base_measure_fn is not None:
+            probes["log_base_measure"] = observations.log_base_measure(x)
+        if space.log_cdf is not None or space.log_survival is not None:
+            # Either function gives the other, to the rounding of a probability.
+            probes["cdf"] = DeclaredLaw(space, theta[:, None]).cdf(x)
     return probes
 
 

@@ -71,6 +71,22 @@ def test_gamma_posteriors_of_very_different_widths():
 
 
 @pytest.mark.slow
+def test_small_samples_far_apart():
+    """Each `loc` has Student's law with two degrees of freedom, here with scale 1/4 over √2."""
+    gaps, prior = np.array([0.1, 2.0, 20.0]), JCP.jeffreys(f.Normal())
+    x, law = np.array([0, 0.5]), stats.t(2, scale=0.25 / np.sqrt(2))
+
+    def exact(gap):
+        pieces = [(-np.inf, 0), (0, gap), (gap, np.inf)]
+        return sum(integrate.quad(lambda t: law.pdf(t) * law.cdf(t - gap), *p)[0] for p in pieces)
+
+    found = probability_greater(prior.update(x), prior.update(x[:, None] + gaps))
+    assert_allclose(found["loc"], list(map(exact, gaps)), rtol=0, atol=1e-8)
+    found = probability_greater(prior.update(x), prior.update(x + 2))
+    assert_allclose(found["loc"], exact(2), rtol=0, atol=1e-8)
+
+
+@pytest.mark.slow
 def test_probability_greater_of_a_function_and_its_gradient():
     def chance(exposure, of=None):
         return probability_greater(JCP(f.Poisson(), 5, exposure), JCP(f.Poisson(), 3, 2), of)
@@ -78,6 +94,8 @@ def test_probability_greater_of_a_function_and_its_gradient():
     law = stats.beta(3.5, 5.5)
     assert_allclose(chance(3.0, lambda p: -(p["rate"] ** 2)), law.sf(0.4), atol=2e-3)
     assert_allclose(jax.grad(lambda e: chance(e)["rate"])(3.0), -law.pdf(0.4) * 2 / 25, rtol=1e-7)
+    with pytest.raises(NumericalError, match="ties"):
+        chance(3.0, lambda p: p["rate"] // 1)
     with pytest.raises(ImproperError):
         chance(-1.0)
     with pytest.raises(ValueError, match="share no parameter"):

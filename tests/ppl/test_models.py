@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from numpyro.diagnostics import effective_sample_size
@@ -127,3 +128,18 @@ def test_arviz_trees_hold_each_observations_log_likelihood():
     exact = np.where(CENSORED, law.logsf(X), law.logpdf(X))
     assert_allclose(tree["log_likelihood"]["x"], exact, rtol=1e-12)
     assert_allclose(tree["observed_data"]["x"], X)
+
+
+def test_arviz_trees_keep_a_group_column_with_a_reserved_name():
+    posterior = JCP.jeffreys(f.Poisson()).update([1, 2], groups=pd.Series([7, 8], name="chain"))
+    assert ppl.to_arviz(KEY, posterior, draws=5)["posterior"]["chain_"].values.tolist() == [7, 8]
+    with pytest.raises(TypeError, match="posterior must be a JCP"):
+        ppl.to_arviz(KEY, MCMC(NUTS(lambda: None), num_warmup=1, num_samples=1))
+
+
+def test_a_probability_keeps_both_tails_of_its_log_odds():
+    law, u = ppl.distribution(JCP(f.Bernoulli(), -0.45, -0.9)), np.array([-60.0, 30.0, 60.0])
+    exact = -0.05 * (np.logaddexp(0, u) + np.logaddexp(0, -u)) - special.betaln(0.05, 0.05)
+    assert_allclose(law.log_prob(u[:, None]), exact, rtol=1e-12)
+    beyond = np.mean(law.sample(KEY, (20_000,)) > 60)
+    assert_allclose(beyond, special.betainc(0.05, 0.05, special.expit(-60)), atol=4e-3)

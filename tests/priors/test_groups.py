@@ -57,6 +57,27 @@ def test_a_missing_label_is_named(labels):
         PRIOR.update(X[:3], groups=labels)
 
 
+@pytest.mark.parametrize(
+    "hold", [list, pl.Series, pd.array, lambda x: np.ma.array([*x[:2], 0], mask=[0, 0, 1])]
+)
+def test_large_integer_labels_stay_apart_beside_a_dropped_row(hold):
+    ids = [2**60, 2**60 + 1]
+    posterior = PRIOR.update(X[:3], groups=hold([*ids, None]), weights=[1, 1, 0])
+    assert posterior.groups.tolist() == ids
+    assert posterior.groups.dtype.kind == "i"
+
+
+def test_ranked_and_compound_labels():
+    order = ["one", "b", "a"]
+    assert PRIOR.update(X, groups=pl.Series(SITES, dtype=pl.Enum(order))).groups.tolist() == order
+    pairs = pd.MultiIndex.from_arrays([SITES, [1, 1, 1, 1, 2, 1, 1]])
+    for groups in (pairs, pairs.tolist()):
+        posterior = PRIOR.update(X, groups=groups)
+        assert posterior.groups.tolist() == [("a", 1), ("b", 1), ("b", 2), ("one", 1)]
+        assert posterior.update(X, groups=groups).beta.tolist() == [6, 4, 2, 2]
+        assert len(posterior.summary()) == 8
+
+
 def test_a_labelled_prior_aligns_by_label():
     first = PRIOR.update(X, groups=SITES)
     second = first.update([9.0, 5.0], groups=["one", "a"], weights=[1, 0.5])

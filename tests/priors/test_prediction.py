@@ -116,3 +116,12 @@ def test_a_declared_family_has_the_built_in_evidence_and_names_what_it_lacks():
         own.predictive().cdf(1.0)
     with pytest.raises(ValueError, match="sampler"):
         own.predictive().sample(KEY)
+
+
+@pytest.mark.parametrize("weights", [[1.0, 0, 1, 1, 1], [0.0, 0, 0, 0, 0]])
+def test_the_evidence_has_its_slope_in_a_weight_of_zero(weights):
+    x, prior = np.arange(1.0, 6), JCP(f.Poisson(), 2, 2)
+    slopes = jax.grad(lambda w: prior.log_evidence(x, weights=w))(jnp.array(weights))
+    shape, rate = 2.5 + x @ weights, 2 + sum(weights)
+    exact = x * (special.digamma(shape) - np.log(rate)) - shape / rate - special.gammaln(x + 1)
+    assert_allclose(slopes, exact, rtol=1e-9)

@@ -3,12 +3,13 @@ from datetime import date
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from jaxjcp import JCP, ConjugatePrior, Mixture, load, measures, save
+from jaxjcp import JCP, ConjugatePrior, ExponentialFamily, Mixture, load, measures, save
 from jaxjcp import families as f
 from tests import declared
 from tests.registry import DESIGN, REGISTRY
@@ -94,6 +95,20 @@ def test_a_declared_family_is_passed_and_recognized(path):
     save(JCP.jeffreys(f.Weibull(2.0)), path)
     with pytest.raises(ValueError, match="fixed values"):
         load(path, f.Weibull(2.5))
+
+
+@pytest.mark.parametrize("part", ["log_base_measure", "log_survival"])
+def test_a_family_that_differs_in_an_optional_function_is_refused(part, path):
+    def family(**changes):
+        parts = {"log_base_measure": lambda x: 0 * x, "log_survival": lambda t, x: t[0] * x}
+        return ExponentialFamily(
+            lambda t: -jnp.log(-t[0]), lambda x: x[None], [declared.NEGATIVE], **parts | changes
+        )
+
+    save(JCP.jeffreys(family()).update(X, censored=X > 0.8), path)
+    assert load(path, family()).beta == 3
+    with pytest.raises(ValueError, match="another family"):
+        load(path, family(**{part: lambda *at: -2 * at[-1]}))
 
 
 def test_what_cannot_be_saved_is_refused_and_the_old_file_kept(path):
