@@ -18,7 +18,7 @@ from jaxjcp.numerics.tracing import array_module, has_tracers
 
 _LANES = 8
 """Few, since lanes wait for each other and quantiles differ widely in cost."""
-_CLOSED_LANES = 128
+_EVEN_LANES = 128
 
 
 def marginals(
@@ -32,7 +32,8 @@ def marginals(
     Those broadcast with the batch. Their extra leading axes share one integration.
     """
     kind, (problem, shortcut, start, lanes) = batch.marginal_route(of)
-    lanes = min(lanes, _CLOSED_LANES if shortcut is ClosedForm else _LANES)
+    is_even = shortcut is ClosedForm or (shortcut is not None and question == "cdf")
+    lanes = min(lanes, _EVEN_LANES if is_even else _LANES)
     lanes, rtol = lanes if of is None else 1, batch.tolerance(start is not None, of is not None)
     is_heavy = of is not None or batch.is_heavy(start)
     places = batch.problem.family.chart.coordinates.places

@@ -17,18 +17,21 @@ def log_gamma_draws(key: Array, shape: Array) -> Array:
     shift = jnp.where(small, 2 / 3, -1 / 3)
     mode = shape + shift
 
-    def attempt(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        number, draws, missing = state
+    def missing(draws: Array) -> Array:
+        return jnp.isnan(draws) & (shape > 0) & (shape < 1e300)
+
+    def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        number, draws = state
         first, second = jax.random.split(jax.random.fold_in(key, number))
         normal = jax.random.normal(first, shape.shape)
         step = normal / jnp.sqrt(9 * mode)
         candidate = 3 * log_near_one(1 + step, step)
         level = log(jax.random.uniform(second, shape.shape))
         accepted = level < normal**2 / 2 - mode * exp_deficit(candidate)
-        return number + 1, jnp.where(missing & accepted, candidate, draws), missing & ~accepted
+        return number + 1, jnp.where(missing(draws) & accepted, candidate, draws)
 
-    start = jnp.int32(1), jnp.full_like(shape, jnp.nan), (shape > 0) & (shape < 1e300)
-    draws = repeat_while(lambda state: state[2].any(), attempt, start)[1]
+    start = jnp.int32(1), jnp.full_like(shape, jnp.nan)
+    draws = repeat_while(lambda state: missing(state[1]).any(), attempt, start)[1]
 
     def lowered(draws: Array) -> Array:
         uniform = jax.random.uniform(jax.random.fold_in(key, 0), shape.shape)

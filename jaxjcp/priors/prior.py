@@ -355,8 +355,9 @@ class Prior(eqx.Module):
             read_shape(sample_shape),
             (_underivable(self) if has_tracers(self) else self)._batch(),
         )
-        flat = deliver(batch, draws.draw(batch, key, math.prod(shape)), "draws")
-        return self.family.chart.coordinates.unflatten(flat.reshape(shape + flat.shape[1:]))
+        flat, *rest = draws.draw(batch, key, math.prod(shape))
+        params = self.family.chart.coordinates.unflatten(flat.reshape(shape + flat.shape[1:]))
+        return self._ordered(deliver(batch, Answer(params, *rest), "draws"))
 
     def predictive(self, *, rtol: float | None = None) -> Predictive:
         """The next observation's law, with `log_prob`, `cdf`, `icdf` and `sample`."""

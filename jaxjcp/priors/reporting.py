@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -159,7 +158,7 @@ def deliver(
             if is_mode and _is_improper(batch):
                 status = Status.IMPROPER
             raise _failure(batch, status, errors[statuses == status].max(initial=0), question)
-    return jax.tree.map(jnp.asarray, answer.value)
+    return jax.tree.map(lambda x: x if isinstance(x, Array) else jax.device_put(x), answer.value)
 
 
 def _is_improper(batch: Batch) -> bool:

@@ -67,6 +67,8 @@ class DriftLine(Line):
     constant: Array
     linear: Array
     square: Array
+    slope: Array
+    left_power: Array
     psi_shares: Array
     product_shares: Array
     units: Array
@@ -106,6 +108,8 @@ class DriftLine(Line):
             -beta / (2 * s * lead),
             p / (4 * s * lead),
         )
+        # Were `_log_rate` to compute these, XLA would not see that its calls are all the same.
+        self.slope, self.left_power = 0.5 / s, jnp.where(self.constant == 0, 1.0, 0.0)
         self.units = jnp.array([quantity.at(psi, lam) for quantity in quantities])
         products = jnp.array([g._replace(plus_psi=False).at(psi, lam) for g in quantities])
         self.psi_shares, self.product_shares = psi / self.units, products / self.units
@@ -127,9 +131,9 @@ class DriftLine(Line):
         inner = jnp.clip(u, -700.0, 300.0)
         grown = jnp.exp(inner)
         y = _expm1(inner, grown)
-        rise = y * (0.5 / self.shape + self.square * y)
+        rise = y * (self.slope + self.square * y)
         raw = self.constant + grown * (self.linear + self.square * grown)
-        beyond = (u - inner) * jnp.where(u > 0, 2.0, self.constant == 0)
+        beyond = (u - inner) * jnp.where(u > 0, 2.0, self.left_power)
         return log_near_one(jnp.where(u < -1, raw, 1 + rise), rise) + beyond
 
     def log_density(self, u: Array) -> Array:
