@@ -9,51 +9,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax.scipy.special import gammaln
-from numpyro.distributions import constraints
 
 from experiments.benchmark.timing import timed
-from jaxjcp import JCP, ExponentialFamily, NumericalError, losses
-from jaxjcp import families as f
+from experiments.specimens import FAMILIES, observations
+from jaxjcp import JCP, NumericalError, losses
 
 _KEY = jax.random.key(0)
-_DESIGN = np.column_stack([np.ones(30), np.linspace(-1, 1, 30)])
-
-
-def _beta_prime() -> ExponentialFamily:
-    return ExponentialFamily(
-        lambda t: gammaln(t[0]) + gammaln(t[1]) - gammaln(t[0] + t[1]),
-        lambda x: -jnp.log1p(jnp.array([1 / x, x])),
-        [constraints.positive] * 2,
-        log_base_measure=lambda x: -jnp.log(x),
-        support=constraints.positive,
-        sampler=lambda key, t: jnp.divide(*jax.random.gamma(key, t)),
-    )
-
-
-def _maxwell() -> ExponentialFamily:
-    return ExponentialFamily(
-        lambda t: -1.5 * jnp.log(t[0]),
-        lambda x: -(x**2),
-        [constraints.positive],
-        log_base_measure=lambda x: jnp.log(4 * x**2 / np.sqrt(np.pi)),
-        support=constraints.positive,
-        sampler=lambda key, t: jnp.sqrt(jax.random.gamma(key, 1.5) / t[0]),
-    )
-
-
-_ARGUMENTS = {
-    **dict.fromkeys(["Categorical", "Dirichlet"], (3,)),
-    **dict.fromkeys(["LogisticRegression", "PoissonRegression"], (_DESIGN,)),
-    **dict.fromkeys(["Binomial", "NegativeBinomial", "Laplace", "Pareto", "Weibull"], (2,)),
-    "Multinomial": (3, 5),
-}
-_FAMILIES = {
-    **{name: lambda name=name: getattr(f, name)(*_ARGUMENTS.get(name, ())) for name in f.__all__},
-    "beta-prime": _beta_prime,
-    "Maxwell": _maxwell,
-}
 _CALLS: dict[str, Callable[[JCP, Any, Any], Any]] = {
     "update": lambda p, x, at: p.update(x, axis=0).alpha,
     "summary": lambda p, x, at: p.summary(),
@@ -78,10 +39,8 @@ def _total(tree: Any) -> jax.Array:
 
 
 def _time(name: str, calls: list[str], size: int, n: int, mode: str) -> None:
-    family, shape = _FAMILIES[name](), (size,) if size > 1 else ()
-    coordinates = family.chart.coordinates
-    at = coordinates.unflatten(coordinates.constrain(jnp.full(coordinates.dimension, 0.6)))
-    x = np.asarray(family.distribution(at).sample(_KEY, (n, *shape)), float)
+    family, shape = FAMILIES[name](), (size,) if size > 1 else ()
+    at, x = observations(family, (n, *shape))
     posterior, cells = JCP.jeffreys(family).update(x, axis=0), []
     for call in calls:
 
@@ -104,7 +63,7 @@ def _time(name: str, calls: list[str], size: int, n: int, mode: str) -> None:
 def main() -> None:
     """Print a row for each family."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--families", nargs="+", choices=_FAMILIES, default=list(_FAMILIES))
+    parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
     parser.add_argument("--calls", nargs="+", choices=_CALLS, default=list(_CALLS))
     parser.add_argument("--size", type=int, default=1, help="distributions in the batch")
     parser.add_argument("--n", type=int, default=10, help="observations in each sample")

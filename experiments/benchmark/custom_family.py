@@ -1,5 +1,8 @@
 """Both means of 10,000 beta posteriors (n = 10), given only the log-partition function."""
 
+from functools import partial
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import gammaln
@@ -52,12 +55,21 @@ def _scipy(x: np.ndarray, rtol: float) -> np.ndarray:
     return np.array([_scipy_one(column, rtol) for column in x.T])
 
 
+def _data(size: int) -> np.ndarray:
+    return np.random.default_rng(0).beta(2.0, 3.0, (_N, size))
+
+
+def workload(scale: int) -> partial[Any]:
+    """jaxjcp's call, on so many times the usual inputs."""
+    return partial(_ours, _data(scale * _SIZE))
+
+
 def run() -> Row:
     """The peer, and the reference (the peer at rtol=1e-11), run on the first 40."""
-    x = np.random.default_rng(0).beta(2.0, 3.0, (_N, _SIZE))
+    x = _data(_SIZE)
     exact = _scipy(x[:, :_PEER_SIZE], 1e-11)
     peer, _, peer_seconds = timed(lambda: _scipy(x[:, :_PEER_SIZE], 1e-8))
-    ours, first_call, seconds = timed(lambda: _ours(x), repeats=1)
+    ours, first_call, seconds = timed(lambda: _ours(x))
     error = np.max(np.abs(ours[:_PEER_SIZE] / exact - 1)) if np.isfinite(ours).all() else np.nan
     return Row(
         "Custom family",

@@ -1,6 +1,8 @@
 """1,000 draws from each of 1,000 inverse Gaussian posteriors."""
 
 import math
+from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -57,9 +59,18 @@ def _check(draws: dict[str, np.ndarray], x: np.ndarray) -> None:
             raise SystemExit(f"The draws of {name} do not follow the posterior.")
 
 
+def _data(size: int) -> np.ndarray:
+    return np.random.default_rng(0).wald(1.0, 2.0, (_N, size))
+
+
+def workload(scale: int) -> partial[Any]:
+    """jaxjcp's call, on so many times the usual inputs."""
+    return partial(_ours, _data(scale * _SIZE))
+
+
 def run() -> Row:
     """The peer, and the check of both, run on the first 100 posteriors."""
-    x = np.random.default_rng(0).wald(1.0, 2.0, (_N, _SIZE))
+    x = _data(_SIZE)
     peer, _, peer_seconds = timed(lambda: _scipy(x[:, :_PEER_SIZE]))
     ours, first_call, seconds = timed(lambda: _ours(x))
     for draws in (peer, ours):

@@ -44,7 +44,9 @@ print(mcmc.get_samples()["lam"].mean())
 def _error_of(script: str) -> float:
     """Run a script, whose last line is E[λ]."""
     command = [sys.executable, "-c", script, json.dumps(datasets.repair_times().tolist())]
-    environment = {**os.environ, "JAX_ENABLE_COMPILATION_CACHE": "false"}
+    # Both run from byte code, as installed packages do.
+    changes = {"JAX_ENABLE_COMPILATION_CACHE": "false", "PYTHONDONTWRITEBYTECODE": ""}
+    environment = {**os.environ, **changes}
     output = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
     return float(np.abs(float(output.stdout.split()[-1]) / _EXACT_MEAN_OF_LAM - 1))
 

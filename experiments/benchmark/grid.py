@@ -1,5 +1,8 @@
 """The log normalizer, E[ψ] and E[λ] of a million inverse Gaussian JCPs."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 from scipy.integrate import tanhsinh
 from scipy.special import gammaln
@@ -45,11 +48,19 @@ def _error(found: list[np.ndarray], exact: list[np.ndarray]) -> float:
     return float(np.max(np.abs(errors)))
 
 
+def _grid(rows: int) -> tuple[np.ndarray, np.ndarray]:
+    beta, excess = np.meshgrid(np.geomspace(2, 2000, _SIDE), np.geomspace(1e-3, 10, rows))
+    return np.stack([(beta * (1 + excess)).ravel()] * 2, axis=-1), beta.ravel()
+
+
+def workload(scale: int) -> partial[Any]:
+    """jaxjcp's call, on so many times the usual inputs."""
+    return partial(_ours, *_grid(scale * _SIDE))
+
+
 def run() -> Row:
     """The peer, and the reference (the peer at minlevel=7), run on a random hundredth."""
-    beta, excess = np.meshgrid(np.geomspace(2, 2000, _SIDE), np.geomspace(1e-3, 10, _SIDE))
-    beta, excess = beta.ravel(), excess.ravel()
-    alpha = np.stack([beta * (1 + excess)] * 2, axis=-1)
+    alpha, beta = _grid(_SIDE)
     some = np.random.default_rng(0).choice(beta.size, _PEER_SIZE, replace=False)
     exact = _scipy(alpha[some], beta[some], 7)
 

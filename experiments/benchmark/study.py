@@ -1,5 +1,8 @@
 """The coverage of 95% intervals for μ and λ, in a million inverse Gaussian samples of ten."""
 
+from functools import partial
+from typing import Any
+
 import jax
 import numpy as np
 from scipy.integrate import tanhsinh
@@ -45,6 +48,13 @@ def _coverage(cdfs: np.ndarray) -> np.ndarray:
     return np.mean(np.abs(cdfs - 0.5) <= 0.475, axis=1)
 
 
+def workload(scale: int) -> partial[Any]:
+    """jaxjcp's call, on so many times the usual inputs."""
+    prior, truth = JCP.jeffreys(families.InverseGaussian()), {"mu": _MU, "lam": _LAM}
+    arguments = jax.random.key(0), prior, truth, _N, scale * _REPLICATES
+    return partial(studies.simulate, *arguments, metrics="coverage", progress=False)
+
+
 def run() -> Row:
     """The peer runs a hundredth of the replicates, and errors are those of their CDFs."""
     mean, spread = _draw(_PEER_SIZE)
@@ -58,11 +68,7 @@ def run() -> Row:
     peer, _, peer_seconds = timed(lambda: _scipy_cdfs(*_draw(_PEER_SIZE), level))
 
     prior, truth = JCP.jeffreys(families.InverseGaussian()), {"mu": _MU, "lam": _LAM}
-    study, first_call, seconds = timed(
-        lambda: studies.simulate(
-            jax.random.key(0), prior, truth, _N, _REPLICATES, metrics="coverage", progress=False
-        )
-    )
+    study, first_call, seconds = timed(workload(1))
     totals = np.stack([_N * mean, _N / mean + spread], axis=-1)
     ours = np.array(list(prior.update_statistics(totals, _N).cdf(truth).values()))
 

@@ -27,4 +27,4 @@ def timed(fn: Callable[[], Any], repeats: int = 3) -> tuple[Any, float, float]:
         start = time.perf_counter()
         result = jax.block_until_ready(fn())
         durations.append(time.perf_counter() - start)
-    return result, durations[0], min(durations[1:])
+    return result, durations[0], min(durations[1:] or durations)

@@ -9,6 +9,7 @@ from jaxjcp import distributions
 from jaxjcp.families.kinds import gaussian
 from jaxjcp.families.kinds.built_in import POSITIVES, Catalogued
 from jaxjcp.families.kinds.gaussian_fixed import gaussian_with
+from jaxjcp.model.laws import Exponentiated
 from jaxjcp.numerics.special import log, log_over
 
 
@@ -31,7 +32,9 @@ def _log_slope(x: Array) -> Array:
     return -log(x)
 
 
-_VARIANT = gaussian.Variant(_LogSums, _log_slope, POSITIVES, distributions.LogNormal)
+_VARIANT = gaussian.Variant(
+    _LogSums, _log_slope, POSITIVES, distributions.LogNormal, Exponentiated.of
+)
 
 
 class LogNormal(Catalogued):

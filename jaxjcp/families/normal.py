@@ -9,7 +9,9 @@ from jaxjcp.families.kinds import gaussian
 from jaxjcp.families.kinds.built_in import REALS, Catalogued
 from jaxjcp.families.kinds.gaussian_fixed import gaussian_with
 
-_VARIANT = gaussian.Variant(gaussian.NormalSums, jnp.zeros_like, REALS, distributions.Normal)
+_VARIANT = gaussian.Variant(
+    gaussian.NormalSums, jnp.zeros_like, REALS, distributions.Normal, lambda law: law
+)
 
 
 class Normal(Catalogued):

@@ -12,6 +12,7 @@ from jax import Array
 from numpyro.distributions import Distribution, constraints
 
 from jaxjcp.errors import Status
+from jaxjcp.inference.closed import closed_marginal
 from jaxjcp.inference.finiteness import Finiteness
 from jaxjcp.inference.moments import integrated_moments
 from jaxjcp.inference.problem import Answer, Estimate, Problem, code, judged
@@ -22,6 +23,8 @@ from jaxjcp.inference.target import Target
 from jaxjcp.model.inputs import broadcast_to
 from jaxjcp.numerics.batching import map_elements
 from jaxjcp.numerics.roots import solve_increasing
+
+_KNOWN_LANES = 128
 
 Question = Literal["cdf", "quantile"]
 _Mean = Callable[[Array, Array], tuple[Array, Array]]
@@ -150,15 +153,37 @@ def _count(mean: _Mean, q: Array, landmarks: Array) -> Estimate:
     return jnp.where(jnp.isnan(guess), jnp.nan, jnp.minimum(count, high)), jnp.zeros(())
 
 
+class _KnownKernel(eqx.Module):
+    """The CDF or the quantile at one point, where the family knows the predictive law."""
+
+    problem: Problem
+    rtol: Array
+    question: Question = eqx.field(static=True)
+
+    def __call__(self, element: tuple[Any, Array]) -> Answer:
+        state, point = element
+        status = self.problem.known_status(state)[0]
+        status = jnp.maximum(status, code(jnp.isnan(point), Status.INVALID))
+        law = closed_marginal(self.problem.family.space.next_law(state), jnp.int32(0))
+        upper = (point > 0.5) & (self.question == "quantile")
+        point = jnp.where(status == 0, jnp.where(upper, 1 - point, point), jnp.nan)
+        value, error = getattr(law, self.question)(point, upper)
+        return judged(value, error, self.rtol, status)
+
+
 def predict(batch: Batch, question: Question, points: Any) -> Answer:
     """Answers at points that broadcast against the batch."""
+    shape, problem = np.broadcast_shapes(batch.shape, points.shape), batch.problem
+    points = broadcast_to(points, shape)
+    if not batch.parts and problem.is_exact and problem.family.space.has_next_law:
+        known = _KnownKernel(problem, batch.tolerance(False), question)
+        return map_elements(known, (batch.expand(batch.state, shape), points), shape, _KNOWN_LANES)
     parts = [part.started() for part in batch.parts or [batch]]
     status = (batch if batch.parts else parts[0]).propriety()
     status = status * (status != Status.INACCURATE.value)
     log_weights = batch.state.log_weights if batch.parts else np.zeros((*batch.shape, 1))
-    shape = np.broadcast_shapes(batch.shape, points.shape)
     inputs = [p.state for p in parts], [p.start for p in parts], log_weights, status
     kernel = PredictiveKernel([p.problem for p in parts], batch.tolerance(True), question)
-    elements = *batch.expand(inputs, shape), broadcast_to(points, shape)
+    elements = *batch.expand(inputs, shape), points
     lanes = min(parts[0].route(None).lanes, 16) if batch.problem.dimension == 1 else 1
     return map_elements(kernel, elements, shape, lanes, batch.problem.dimension > 1)

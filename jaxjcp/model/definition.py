@@ -11,6 +11,7 @@ from numpyro.distributions import Distribution, constraints
 from jaxjcp.model.coordinates import Coordinates
 from jaxjcp.model.exponent import Exponent, Plain
 from jaxjcp.model.groups import Action
+from jaxjcp.model.laws import Law
 from jaxjcp.model.observations import SampleSpace
 from jaxjcp.model.parameterization import Chart, MeanChart, NaturalChart
 from jaxjcp.model.shortcut import Shortcut
@@ -49,6 +50,8 @@ class Definition(NaturalSpace):
     """Whether P(X > x) is exp(θ × `censored_statistic`), for a scalar θ."""
     needs_exact_data: ClassVar[bool] = False
     """Whether Jeffreys' prior, if improper, is known to stay so after any lower limits alone."""
+    has_next_law: ClassVar[bool] = False
+    """Whether `next_law` is known."""
     is_ordered: ClassVar[bool] = True
     """Whether it means anything that one observation exceeds another."""
 
@@ -120,6 +123,10 @@ class Definition(NaturalSpace):
     def moment_orders(self, state: Any, chart: Chart) -> Array:
         """For each entry's lower and upper tail, the order from which moments are infinite."""
         return jnp.full((chart.coordinates.size, 2), jnp.inf)
+
+    def next_law(self, state: Any) -> Law:
+        """The JCP's predictive law."""
+        raise NotImplementedError
 
     def shortcut_type(self, chart: Chart) -> type[Shortcut] | None:
         """Which kind of shortcut serves these parameters, if any."""

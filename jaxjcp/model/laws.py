@@ -256,6 +256,28 @@ class Student(Law):
         return self.scale * self.variate.width
 
 
+class Exponentiated(Law):
+    """exp of a variable with Student's law."""
+
+    variate: AsinhStudent
+    exponent: Student
+
+    @staticmethod
+    def of(exponent: Student) -> "Exponentiated":
+        """The law of exp(x)."""
+        return Exponentiated(exponent.variate, exponent)
+
+    def value(self, y: Array) -> Array:
+        return jnp.exp(self.exponent.value(y))
+
+    def inverse(self, value: Array) -> Array:
+        return self.exponent.inverse(_log_or_floor(value))
+
+    @property
+    def moments(self) -> tuple[Array, Array]:
+        return jnp.array(jnp.inf), jnp.array(jnp.inf)
+
+
 class Share(Law):
     """total × X, for X ~ Beta(a, b)."""
 

@@ -74,8 +74,24 @@ def test_the_normal_predicts_by_students_law(shift):
     law = JCP.jeffreys(f.Normal()).update(shift + x).predictive()
     exact, points = stats.t(4, x.mean(), x.std() * np.sqrt(5 / 4)), np.array([-8.0, 0.5, 3.0])
     assert_allclose(law.log_prob(shift + points), exact.logpdf(points), atol=1e-8)
-    if not shift:
-        assert_allclose(law.cdf(points), exact.cdf(points), atol=1e-8)
+    assert_allclose(law.cdf(shift + points), exact.cdf(points), atol=1e-8 + 1e-16 * shift)
+    levels = np.array([0, 1e-9, 0.3, 0.99, 1])
+    assert_allclose(law.icdf(levels), shift + exact.ppf(levels), rtol=1e-8)
+
+
+def test_the_log_normal_predicts_by_students_law_and_an_improper_element_is_nan():
+    y = np.array([[0.25, -0.5, 0.125, 1.0], [1, 1, 1, 1]]).T
+    exact = stats.t(4, y[:, 0].mean(), y[:, 0].std() * np.sqrt(5 / 4))
+    law = JCP.jeffreys(f.LogNormal()).update(np.exp(y)).predictive()
+    found = law.cdf(np.array([-1, 0, 2, np.inf])[:, None])
+    assert_allclose(found, np.c_[[0, 0, exact.cdf(np.log(2)), 1], np.full(4, np.nan)], atol=1e-10)
+    levels = np.array([0, 0.01, 0.9, 1])
+    assert_allclose(law.icdf(levels[:, None])[:, 0], np.exp(exact.ppf(levels)), rtol=1e-8)
+
+    def limit(scale):
+        return JCP.jeffreys(f.LogNormal()).update(scale * np.exp(y[:, 0])).predictive().icdf(0.9)
+
+    assert_allclose(jax.grad(limit)(2.0), np.exp(exact.ppf(0.9)), rtol=1e-8)
 
 
 @pytest.mark.slow

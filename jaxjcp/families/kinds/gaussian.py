@@ -14,7 +14,7 @@ from jaxjcp.model.coordinates import Params
 from jaxjcp.model.definition import Top
 from jaxjcp.model.exponent import Centred, Plain
 from jaxjcp.model.groups import Action, Group
-from jaxjcp.model.laws import AsinhStudent, LogGamma, Power, Student
+from jaxjcp.model.laws import AsinhStudent, Law, LogGamma, Power, Student
 from jaxjcp.model.observations import Support
 from jaxjcp.model.parameterization import Chart
 from jaxjcp.model.shortcut import ClosedForm
@@ -97,6 +97,8 @@ class Variant(NamedTuple):
     log_slope: Callable[[Array], Array]
     support: Support
     law: type[Distribution]
+    observed: Callable[[Student], Law]
+    """Maps y's law to the observation's."""
 
 
 class Gaussian(BuiltIn):
@@ -108,6 +110,7 @@ class Gaussian(BuiltIn):
         for name in PRECISION_POWERS
     }
     oblique = ("natural", "mean")
+    has_next_law = True
     propriety = "beta > 0 and alpha[0]² < beta × alpha[1]"
 
     @property
@@ -172,6 +175,12 @@ class Gaussian(BuiltIn):
         if chart.name == "natural":
             return super().moment_orders(state, chart)
         return jnp.array([[state.beta, state.beta], [jnp.inf, state.beta / 2]])
+
+    def next_law(self, state: NormalSums) -> Law:
+        """y is Student's t on β degrees, with scale σ̂ √(1 + 1/β)."""
+        top, beta = self.exponent(state).member(jnp.zeros(2)), state.beta
+        scale = top["scale"] * jnp.sqrt(beta + 1)
+        return self.variant.observed(Student(AsinhStudent(beta), top["loc"], scale))
 
     def shortcut_type(self, chart: Chart) -> type[ClosedForm] | None:
         return None if chart.name in self.oblique else ClosedForm
