@@ -3,8 +3,7 @@
 The terms stay in separate arrays here: stacked under `vmap`, they take several times as long.
 """
 
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+from collections.abc import Iterator
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +18,7 @@ from jaxjcp.numerics.placement import (
     Placement,
     Probes,
     Tolerance,
+    exponentials,
     probe_nodes,
     stretched,
 )
@@ -26,8 +26,6 @@ from jaxjcp.numerics.rule import MOST_PASSES, Integrand
 from jaxjcp.numerics.special import log
 from jaxjcp.numerics.terms import Point, Terms, evaluate
 from jaxjcp.numerics.trapezoid import Trapezoid
-
-Rule = TypeVar("Rule", Trapezoid, Panels)
 
 
 def _each(point: Point) -> Iterator[tuple[Array, Array]]:
@@ -59,25 +57,19 @@ def bracket(
     return Placement.covering(jnp.zeros(()), scale, extent, log_total, log_error)
 
 
-def _run(
-    fn: Integrand, placement: Placement, rule: Rule, absorb: Callable[[Rule, Point, Array], Rule]
-) -> Rule:
-    """`absorb` leaves a finished rule alone, which spares `vmap` a copy of all the panels."""
-
-    def step(rule: Rule) -> Rule:
-        t, length = jax.lax.stop_gradient(rule.nodes(placement))
-        x, stretch = placement.position(t)
-        return absorb(rule, evaluate(fn, x), stretch * length)
-
-    return repeat_while(lambda rule: ~rule.done, step, rule)
-
-
 def integrate_placed(
     fn: Integrand, placement: Placement, tolerance: Tolerance, live: Array
 ) -> Terms:
     """The integrals of terms that have no rounding error to speak of."""
+    first = Trapezoid.start(live.shape, MOST_PASSES[1])
+    t, length = jax.lax.stop_gradient(first.nodes(placement))
+    grown, shrunk = exponentials(t)
 
-    def absorb(rule: Trapezoid, point: Point, widths: Array) -> Trapezoid:
+    def step(rule: Trapezoid) -> Trapezoid:
+        # Each pass shifts the first one's nodes, and so needs no exponential for each.
+        up, down = (placement.scale / 2 * x for x in exponentials(rule.shift * length))
+        point = evaluate(fn, placement.centre + (up * grown - down * shrunk))
+        widths = (up * grown + down * shrunk) * length
         units = jnp.broadcast_to(placement.log_total, live.shape)
         cells = [jnp.exp(size - units[i]) * widths * f for i, (size, f) in enumerate(_each(point))]
         signed = jnp.stack([cell.sum() for cell in cells])
@@ -85,14 +77,17 @@ def integrate_placed(
         added = rule.add(signed, envelope, jnp.zeros(()), placement, tolerance, live)
         return select(rule.done, rule, added)
 
-    rule = _run(fn, placement, Trapezoid.start(live.shape, MOST_PASSES[1]), absorb)
+    rule = repeat_while(lambda rule: ~rule.done, step, first)
     return rule.result(placement, jnp.zeros(()), jnp.zeros(live.shape, jnp.int32))
 
 
 def tabulate_placed(fn: Integrand, placement: Placement, tolerance: Tolerance) -> Table:
     """The distribution with this density."""
 
-    def absorb(panels: Panels, point: Point, widths: Array) -> Panels:
-        return panels.absorb(point.terms(), widths, placement, tolerance, jnp.ones(1, bool))
+    def step(panels: Panels) -> Panels:
+        t, length = jax.lax.stop_gradient(panels.nodes(placement))
+        x, stretch = placement.position(t)
+        terms = evaluate(fn, x).terms()
+        return panels.absorb(terms, stretch * length, placement, tolerance, jnp.ones(1, bool))
 
-    return Table(placement, _run(fn, placement, Panels.empty(), absorb))
+    return Table(placement, repeat_while(lambda panels: ~panels.done, step, Panels.empty()))

@@ -49,10 +49,15 @@ class Tolerance(NamedTuple):
         return self._replace(log_floor=jnp.minimum(self.log_floor, log_total - 5))
 
 
+def exponentials(t: Array) -> tuple[Array, Array]:
+    """e^t and e^-t."""
+    grown = jnp.exp(t)
+    return grown, 1 / (grown + 1e-300)  # or XLA would compute a second exponential
+
+
 def stretched(scale: Array, t: Array) -> tuple[Array, Array]:
     """scale sinh(t), and its derivative."""
-    grown = jnp.exp(t)
-    shrunk = 1 / (grown + 1e-300)  # or XLA would compute a second exponential
+    grown, shrunk = exponentials(t)
     return 0.5 * scale * (grown - shrunk), 0.5 * scale * (grown + shrunk)
 
 

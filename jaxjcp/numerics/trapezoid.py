@@ -33,14 +33,18 @@ class Trapezoid(NamedTuple):
         limit = none + jnp.int32(most_passes)
         return Trapezoid(none, none + 1, limit, zeros, zeros, zeros, zeros, zeros, limit == 0)
 
-    def nodes(self, placement: Placement) -> tuple[Array, Array]:
-        """The next values of t, and the length of t that each stands for."""
-        shift = jnp.where(
+    @property
+    def shift(self) -> Array:
+        """How far the next nodes lie from the first pass's, as a share of their spacing."""
+        return jnp.where(
             self.passes == 0, 0.0, (2 * self.passes.astype(float) + 1) / self.level - 1
         )
+
+    def nodes(self, placement: Placement) -> tuple[Array, Array]:
+        """The next values of t, and the length of t that each stands for."""
         lower, upper = placement.limits
         step = (upper - lower) / NODES
-        return lower + step * (over_lanes(range(NODES), step) + shift), step
+        return lower + step * (over_lanes(range(NODES), step) + self.shift), step
 
     def absorb(
         self, terms: Terms, widths: Array, placement: Placement, tolerance: Tolerance, live: Array

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from jaxjcp import JCP, ImproperError, families
-from tests.references import cases
+from tests.references import cases, checked_posterior
 
 FAMILIES = {
     "gamma": families.Gamma,
@@ -26,14 +26,8 @@ def hard(name):
 @pytest.mark.parametrize("case", cases("families"), ids=lambda c: f"{c['family']}-{c['name']}")
 def test_reference_case(case):
     family = FAMILIES[case["family"]]()
-    posterior = JCP.jeffreys(family).update(case["data"])
-    assert posterior.is_proper() == case["is_proper"]
-    base = family.observations.log_base_measure(jnp.array(case["data"])).sum()
-    exact = float(case["log_marginal_likelihood"])
-    assert_allclose(posterior.log_normalizer() + base, exact, rtol=0, atol=1e-8)
+    posterior = checked_posterior(family, case)
     if not case["is_proper"]:
-        with pytest.raises(ImproperError, match="tied"):
-            posterior.std()
         return
     table = posterior.summary()
     assert set(table["status"]) == {"ok"}

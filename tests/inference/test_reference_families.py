@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from jaxjcp import JCP, ImproperError
+from jaxjcp import JCP
 from tests import declared
-from tests.references import cases
+from tests.references import cases, checked_posterior
 
 CASES = [case for case in cases("families") if case["family"] != "von_mises"]
 
@@ -16,14 +16,8 @@ CASES = [case for case in cases("families") if case["family"] != "von_mises"]
 @pytest.mark.slow
 def test_reference_case(case):
     family = getattr(declared, case["family"])()
-    posterior = JCP.jeffreys(family).update(case["data"])
-    assert posterior.is_proper() == case["is_proper"]
-    base = family.observations.log_base_measure(jnp.array(case["data"])).sum()
-    exact = float(case["log_marginal_likelihood"])
-    assert_allclose(posterior.log_normalizer() + base, exact, rtol=0, atol=1e-8)
+    posterior = checked_posterior(family, case)
     if not case["is_proper"]:
-        with pytest.raises(ImproperError, match="tied"):
-            posterior.std()
         return
     table = posterior.summary()
     for name, row in case["parameters"].items():
