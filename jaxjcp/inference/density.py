@@ -40,7 +40,10 @@ class DensityKernel(eqx.Module):
             value += offset
         else:
             value, status = value - normalizer.value, jnp.maximum(status, normalizer.status)
-        inside = family.contains(flat, family.member(flat))
+        member = family.member(flat)
+        inside = family.contains(flat, member)
+        resolved = family.chart.resolves(family.space, flat, member["natural"])
+        rounding = jnp.where(resolved, rounding, jnp.inf)
         error = jnp.where(
             inside & (value != -jnp.inf), rounding / jnp.maximum(1, jnp.abs(value)), 0.0
         )

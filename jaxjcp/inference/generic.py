@@ -74,7 +74,13 @@ def generic_moments(
         refine = number >= dimension - 1
         frame = start.frame.in_basis(jnp.roll(jnp.eye(dimension), -turn, axis=0))
         integrals = integrate(
-            integrand, frame, lessons.log_sizes, lessons.rtol, refine, target.is_rugged
+            integrand,
+            frame,
+            lessons.log_sizes,
+            lessons.rtol,
+            refine,
+            target.is_rugged,
+            target.problem.is_spiky,
         )
         sound = (integrals.tail == 0) & (integrals.tail[0] == 0)
         tail = _combined(integrals.tail, lessons.tail)
@@ -113,6 +119,9 @@ def generic_moments(
     frame = start.frame
     centre = quantities(frame.centre)
     spread = quantities(frame.centre + frame.root.sum(axis=1)) - centre
+    if not products.pairs:
+        # Taken about its own value, a level function would leave only its farthest tails to weigh.
+        centre *= jnp.where(jnp.abs(spread) < 1e-12 * jnp.abs(centre), 1 - 1e-9, 1.0)
     first = _Lessons(
         centre=jnp.where(jnp.isfinite(centre), centre, 0.0),
         log_sizes=start.log_guess + jnp.log(jnp.abs(jnp.array(products.of(list(spread))))),

@@ -113,6 +113,11 @@ class Problem(eqx.Module):
         return isinstance(self.measure, Jeffreys)
 
     @property
+    def is_spiky(self) -> bool:
+        """Whether the measure is a user's function, which may have a narrow peak anywhere."""
+        return getattr(self.measure, "log_weight", None) is not None
+
+    @property
     def is_concave(self) -> bool:
         """Whether the density against Jeffreys' measure is log-concave in θ."""
         return self.is_jcp and not self.family.is_curved

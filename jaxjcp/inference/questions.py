@@ -98,7 +98,7 @@ class Batch(NamedTuple):
         return (
             math.prod(self.shape) >= _LEAST_SHARED
             and type(self.problem) is Problem
-            and getattr(self.problem.measure, "log_weight", None) is None
+            and not self.problem.is_spiky
             and space.free_dimension == space.domain.size <= MOST_DIMENSIONS
             and not is_traced(self)
         )

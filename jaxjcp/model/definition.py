@@ -120,6 +120,13 @@ class Definition(NaturalSpace):
         """The JMAP."""
         raise NotImplementedError
 
+    def with_mean(self, mean: Array) -> Array:
+        if self.propriety is None:
+            return super().with_mean(mean)
+        top = self.top(self.state_type.from_hyperparameters(mean, jnp.ones(())))
+        theta = top.member["natural"]
+        return jnp.where(self.domain.contains(theta), theta, jnp.nan)
+
     def moment_orders(self, state: Any, chart: Chart) -> Array:
         """For each entry's lower and upper tail, the order from which moments are infinite."""
         return jnp.full((chart.coordinates.size, 2), jnp.inf)

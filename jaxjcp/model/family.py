@@ -20,7 +20,14 @@ from jaxjcp.model.coordinates import Params, Shape
 from jaxjcp.model.declared import Declared, read_domain
 from jaxjcp.model.definition import Definition
 from jaxjcp.model.groups import Group
-from jaxjcp.model.inputs import as_floats, broadcast_to, first_position, require, require_float64
+from jaxjcp.model.inputs import (
+    as_floats,
+    broadcast_shapes,
+    broadcast_to,
+    first_position,
+    require,
+    require_float64,
+)
 from jaxjcp.model.observations import SampleSpace
 from jaxjcp.model.parameterization import Chart, DeclaredChart, Parameterization
 from jaxjcp.model.space import Member
@@ -165,6 +172,7 @@ class ExponentialFamily(eqx.Module):
         bound = self.map_params(Partial(_cramer_rao_bound, function), params)
         axes = 2 if function is None else 2 * function.shapes.ndim
         _require_digits(bound, axes)
+        broadcast_shapes(params=bound.shape[: bound.ndim - axes], n=n.shape)
         return bound / jnp.where(n > 0, n, jnp.nan).reshape(n.shape + (1,) * axes)
 
     def variance_function(self, mean: Any) -> Array:
@@ -172,9 +180,10 @@ class ExponentialFamily(eqx.Module):
         if self.is_curved:
             raise ValueError("A curved family's means fill no open set, so it has no V(m).")
         by_mean, mean = self.reparameterize("mean"), as_floats(mean, "mean")
-        if self.dimension > 1:
-            return by_mean.map_params(_variance, {"mean": mean})
-        return by_mean.map_params(_variance, {"mean": mean[..., None]})[..., 0, 0]
+        is_scalar = self.dimension == 1
+        variance = by_mean.map_params(_variance, {"mean": mean[..., None] if is_scalar else mean})
+        _require_digits(variance, 2)
+        return variance[..., 0, 0] if is_scalar else variance
 
     def is_quadratic(self) -> bool:
         """Whether V is a polynomial of degree two at most. A curved family has no V."""
@@ -236,6 +245,10 @@ class ExponentialFamily(eqx.Module):
             jnp.zeros(coordinates.dimension),
         )
 
+    def __hash__(self) -> int:
+        """`jax.jit` hashes a bound method's owner."""
+        return hash(jax.tree.structure(self))
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(self.names)})"
 
@@ -279,7 +292,7 @@ def _member(family: ExponentialFamily, flat: Array, member: Member, x: None) -> 
 
 def _fisher_information(family: ExponentialFamily, flat: Array, member: Member, x: None) -> Array:
     if (orthogonal := family.space.orthogonal(member)) is None:
-        variance, slopes = family.space.variance(member["natural"]), family.slopes(flat)
+        variance, slopes = _variance(family, flat, member, x), family.slopes(flat)
         information = product(slopes.T, product(variance, slopes))
         sizes = jnp.sum(jnp.abs(slopes) * product(jnp.abs(variance), jnp.abs(slopes)), axis=0)
         return jnp.where(jnp.all(sizes < 3e7 * jnp.diag(information)), information, jnp.nan)
@@ -311,7 +324,9 @@ def _cramer_rao_bound(
 
 
 def _variance(family: ExponentialFamily, flat: Array, member: Member, x: None) -> Array:
-    return family.space.variance(member["natural"])
+    theta = member["natural"]
+    resolved = family.chart.resolves(family.space, flat, theta)
+    return jnp.where(resolved, family.space.variance(theta), jnp.nan)
 
 
 def _log_prob(family: ExponentialFamily, flat: Array, member: Member, x: Array) -> Array:

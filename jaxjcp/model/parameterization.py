@@ -83,6 +83,10 @@ class Chart(eqx.Module):
         """A member's parameters."""
         return self.from_natural(space, member["natural"])
 
+    def resolves(self, space: NaturalSpace, flat: Array, theta: Array) -> Array:
+        """Whether θ, once rounded, still holds these parameters' digits."""
+        return jnp.array(True)
+
     def nudged(self, space: NaturalSpace, flat: Array) -> Array:
         """The parameters, with limits that are still laws, such as `probs` = 1, moved inside."""
         return flat
@@ -111,6 +115,17 @@ class NaturalChart(Chart):
 
     def from_natural(self, space: NaturalSpace, theta: Array) -> Array:
         return theta
+
+
+def _with_derivatives(root: Array, undo: Array, gap: Callable[[Array], Array]) -> Array:
+    """A root that a search has found, given its first three derivatives, in reverse mode too.
+
+    `undo` maps a gap to the step that closes it.
+    """
+    for _ in range(3):
+        left = gap(root)
+        root += times(jnp.nan_to_num(undo), left - jax.lax.stop_gradient(left))
+    return root
 
 
 class DeclaredChart(Chart):
@@ -154,15 +169,11 @@ class DeclaredChart(Chart):
         if self.backward is not None:
             return super().locate(space, theta)
         u, reached = jax.lax.stop_gradient(self)._searched(*jax.lax.stop_gradient((space, theta)))
-        # Steps taken outside the search's loop carry the derivatives, in reverse mode too.
         slopes = jax.lax.stop_gradient(jacobian(lambda u: self.at(space, u)[1], u))
         sizes = jnp.abs(slopes).max(axis=1) + 1e-300
         scaled = slopes / sizes[:, None]
-        undo = jnp.nan_to_num(product(inverse(product(scaled.T, scaled)), scaled.T) / sizes)
-        for _ in range(3):
-            gap = theta - self.at(space, u)[1]
-            u += times(undo, gap - jax.lax.stop_gradient(gap))
-        return u, reached
+        undo = product(inverse(product(scaled.T, scaled)), scaled.T) / sizes
+        return _with_derivatives(u, undo, lambda u: theta - self.at(space, u)[1]), reached
 
     def _searched(self, space: NaturalSpace, theta: Array) -> tuple[Array, Array]:
         target = space.domain.unconstrain(theta)
@@ -223,8 +234,15 @@ class MeanChart(Chart):
         return space.domain.unconstrain(theta), space.domain.contains(theta)
 
     def to_natural(self, space: NaturalSpace, flat: Array) -> Array:
-        ascent = space.maximize(flat, jnp.ones(()))
-        return jnp.where(space.is_interior(ascent), ascent.x + ascent.step, jnp.nan)
+        fixed = jax.lax.stop_gradient(space)
+        theta = fixed.with_mean(jax.lax.stop_gradient(flat))
+        undo = inverse(fixed.variance(theta))
+        return _with_derivatives(theta, undo, lambda theta: flat - space.mean(theta))
+
+    def resolves(self, space: NaturalSpace, flat: Array, theta: Array) -> Array:
+        variance = jnp.abs(space.variance(theta))
+        blur = EPS * times(variance, jnp.abs(theta))
+        return ~jnp.any(blur > 1e-9 * (jnp.abs(flat) + jnp.sqrt(jnp.diag(variance))))
 
     def from_natural(self, space: NaturalSpace, theta: Array) -> Array:
         return space.mean(theta)

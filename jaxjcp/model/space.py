@@ -3,12 +3,13 @@
 import abc
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxjcp.model.coordinates import Coordinates, ordinary_point
 from jaxjcp.numerics.derivatives import hessian, jacobian
-from jaxjcp.numerics.linalg import half_log_det
+from jaxjcp.numerics.linalg import half_log_det, inverse, times
 from jaxjcp.numerics.newton import Ascent, Local, ascend
 from jaxjcp.numerics.terms import EPS
 
@@ -58,7 +59,7 @@ class NaturalSpace(eqx.Module):
         """½ log det ∇²φ(θ), and how much its formula magnifies rounding."""
         return half_log_det(hessian(self.log_partition, theta))
 
-    def maximize(self, alpha: Array, beta: Array) -> Ascent:
+    def maximize(self, alpha: Array, beta: Array, shortest: float = 1e-30) -> Ascent:
         """Climb α·θ - βφ(θ) by damped Newton. Where β > 0 its top solves ∇φ(θ) = α/β."""
 
         def local(theta: Array) -> Local:
@@ -72,7 +73,22 @@ class NaturalSpace(eqx.Module):
                 curvature=jnp.where(beta == 0, 1.0, jnp.abs(beta)) * self.variance(theta),
             )
 
-        return ascend(local, self.domain.constrain(jnp.asarray(ordinary_point(self.domain.size))))
+        start = self.domain.constrain(jnp.asarray(ordinary_point(self.domain.size)))
+        return ascend(local, start, shortest=shortest)
+
+    def with_mean(self, mean: Array) -> Array:
+        """The θ at which ∇φ(θ) is this mean, or NaN if there is none. It has no derivative."""
+
+        def polish(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            theta = state[1]
+            return theta, theta + times(inverse(self.variance(theta)), mean - self.mean(theta))
+
+        # The climb may end early, where φ rounds more than it seems to or the mean is tiny.
+        top = self.maximize(mean, jnp.ones(()), 1e-110).x
+        ends = jax.lax.fori_loop(0, 40, polish, (top, top))
+        here, there = map(self.domain.unconstrain, ends)
+        settled = jnp.all(jnp.abs(there - here) < 1e-4 * (1 + jnp.abs(here)))
+        return jnp.where(settled, ends[1], jnp.nan)
 
     def is_interior(self, ascent: Ascent) -> Array:
         """Whether a climb ended at a top, and not on its way to a boundary."""

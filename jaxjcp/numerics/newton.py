@@ -40,7 +40,9 @@ def climbing_curvature(curvature: Array, gradient: Array, x: Array) -> Array:
     return curvature + jnp.diag(jnp.abs(gradient) / (4 + jnp.abs(x)) + 1e-100)
 
 
-def ascend(fn: Callable[[Array], Local], start: Array, most_steps: int = 1000) -> Ascent:
+def ascend(
+    fn: Callable[[Array], Local], start: Array, most_steps: int = 1000, shortest: float = 1e-30
+) -> Ascent:
     """Climb until the gradient is lost in rounding. The last step is left to the caller."""
 
     def attempt(state: tuple[Ascent, Array, Array]) -> tuple[Ascent, Array, Array]:
@@ -58,11 +60,14 @@ def ascend(fn: Callable[[Array], Local], start: Array, most_steps: int = 1000) -
             local.value + decrement
         )
         converged = decrement <= 1e4 * noise + 1e-40
+        # A short length that tamed a vast step must not cripple the next, modest one.
+        shrinkage = jnp.fmax(jnp.abs(best.step).max() / jnp.abs(step).max(), 1.0)
+        longer = jnp.minimum(4 * length * jnp.where(length < 1e-9, shrinkage, 1.0), 1.0)
         best = select(
             better, Ascent(x, local.value, local.value_rounding, step, decrement, converged), best
         )
         stalled = ~better & (close & (length < 0.3) | (steps == 0))
-        length = jnp.where(better, jnp.minimum(4 * length, 1.0), length / 2)
+        length = jnp.where(better, longer, length / 2)
         best = best._replace(converged=best.converged | stalled & close)
         return best, length, jnp.where(stalled, most_steps, steps + 1)
 
@@ -71,7 +76,7 @@ def ascend(fn: Callable[[Array], Local], start: Array, most_steps: int = 1000) -
         start, lowest, jnp.zeros(()), jnp.zeros(size), jnp.float64(1e300), jnp.array(False)
     )
     return jax.lax.while_loop(
-        lambda s: ~s[0].converged & (s[2] < most_steps) & (s[1] > 1e-30),
+        lambda s: ~s[0].converged & (s[2] < most_steps) & (s[1] > shortest),
         attempt,
         (first, jnp.ones(()), jnp.int32(0)),
     )[0]

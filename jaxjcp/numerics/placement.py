@@ -31,6 +31,7 @@ class Tolerance(NamedTuple):
     The log of a negligible integral may err by `slack` times its depth below the floor.
     Unless `patient`, one that is noisy or looks negligible may be left unclear.
     A `rugged` density is known to have several peaks, none of them narrow.
+    Two rules that agree count for nothing before `least_passes`.
     """
 
     rtol: Array
@@ -39,6 +40,7 @@ class Tolerance(NamedTuple):
     slack: ArrayLike = 0.0
     patient: ArrayLike = True
     rugged: ArrayLike = False
+    least_passes: ArrayLike = 2
 
     def log_allowed(self, log_total: Array) -> Array:
         """The log of the absolute error allowed in integrals of this size."""

@@ -26,6 +26,7 @@ from jaxjcp.numerics.trapezoid import Trapezoid
 MOST_DIMENSIONS = 3
 MOST_PASSES = {1: 2048, 2: 32, 3: 8}
 """The refinement of each line, by the number of dimensions: the cost is their product."""
+_SPIKY_PASSES = {1: 256, 2: 8, 3: 4}
 _OUTER_SURVEY_PASSES = 40
 _INNER_SURVEY_PASSES = 14
 _SLACK = 0.07
@@ -111,7 +112,7 @@ def _run_surveyed(
             slack = jnp.where(survey.done | (survey.passes == 0), _SLACK, 0.0)
             patient = (survey.passes > 0) | ~over_lanes(IS_FAR, scale)
             floor = allowed - jnp.log(NODES * widths)
-            inner = Tolerance(tolerance.rtol, floor, 1.0, slack, patient, tolerance.rugged)
+            inner = tolerance._replace(log_floor=floor, share=1.0, slack=slack, patient=patient)
             terms = inner_integrals(wanted, inner, refine)
 
         def learn(survey: Survey) -> Survey:
@@ -141,13 +142,22 @@ def _integral(survey: Survey, rule: Trapezoid) -> Terms:
 
 
 def integrate(
-    fn: Integrand, frame: Frame, log_guess: Array, rtol: Array, refine: Array, rugged: bool = False
+    fn: Integrand,
+    frame: Frame,
+    log_guess: Array,
+    rtol: Array,
+    refine: Array,
+    rugged: bool = False,
+    spiky: bool = False,
 ) -> Terms:
     """Integrate terms over all of R^k. Without `refine`, only survey the outermost line.
 
     `log_guess` is a guess at the integrals' sizes, or -inf. It spares negligible lines their work.
+    A `spiky` density may have a narrow peak anywhere, so its rule starts much finer.
     """
-    tolerance = Tolerance(rtol, jnp.full_like(log_guess, -jnp.inf), rugged=rugged)
+    least = _SPIKY_PASSES[len(frame.centre)] if spiky else 2
+    floor = jnp.full_like(log_guess, -jnp.inf)
+    tolerance = Tolerance(rtol, floor, rugged=rugged, least_passes=least)
     rule = Trapezoid.start(log_guess.shape, jnp.where(refine, MOST_PASSES[len(frame.centre)], 0))
     return _integral(*_run_surveyed(fn, frame, [], rule, log_guess, tolerance))
 

@@ -75,7 +75,7 @@ class Trapezoid(NamedTuple):
             jnp.maximum(tolerance.rtol * envelope, inherited) / passes,
             jnp.exp(tolerance.log_floor - placement.log_total),
         )
-        settled = ~jnp.any(live & (estimate > allowed), axis=0) & (passes > 1)
+        settled = ~jnp.any(live & (estimate > allowed), axis=0) & (passes >= tolerance.least_passes)
         done = complete & (settled | (passes >= self.most_passes))
         return self._replace(
             passes=passes,

@@ -115,6 +115,10 @@ class Prior(eqx.Module):
             raise KeyError(f"There is no group {label!r}; the labels are {self.groups}.")
         return self[..., self.groups.get_loc(label)]
 
+    def __hash__(self) -> int:
+        """`jax.jit` hashes a bound method's owner."""
+        return id(self)
+
     def __iter__(self) -> Iterator[Self]:
         if not self.batch_shape:
             raise TypeError("A single distribution has no batch to iterate over.")

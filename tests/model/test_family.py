@@ -6,9 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from numpyro.distributions.constraints import interval
 from scipy import special, stats
 
 from jaxjcp import JCP, ExponentialFamily, NumericalError, Parameterization
+from jaxjcp import families as f
 from tests import declared
 from tests.declared import NEGATIVE, POSITIVE, REAL
 
@@ -107,3 +109,46 @@ def test_importing_starts_no_backend_and_loads_no_table_library():
         "assert 'pandas' not in sys.modules and jax.numpy.ones(1).dtype == 'float64'"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    ("build", "variance", "means"),
+    [
+        (f.HyperbolicSecant, lambda m: 1 + m**2, [0, 1e-8, 1e-5, -3, 1e5]),
+        (f.Exponential, np.square, [1e-50, 1, 1e30, 1e50]),
+        (f.Geometric, lambda m: m * (1 + m), [1e-50, 1e-38, 1, 1e30]),
+        (f.Poisson, np.abs, [1e-50, 1e-36, 1e50]),
+        (declared.poisson, np.abs, [1e-50, 1e-36, 1, 1e50]),
+        (
+            lambda: ExponentialFamily(
+                lambda t: -jnp.log(jnp.cos(t[0])), domain=[interval(-1.5, 1.5)]
+            ),
+            lambda m: 1 + m**2,
+            [0, 1e-6, 2],
+        ),
+    ],
+)
+def test_the_variance_function_at_means_of_any_size(build, variance, means):
+    assert_allclose(build().variance_function(means), variance(np.array(means)), rtol=1e-9)
+
+
+def test_densities_of_the_mean_in_any_units():
+    posterior = JCP.jeffreys(f.Exponential()).update([1e30, 2e30, 3e30]).reparameterize("mean")
+    exact = stats.invgamma(3, scale=6e30).logpdf(2e30)
+    assert_allclose(posterior.log_prob({"mean": [2e30]}), exact, rtol=1e-10)
+
+
+def test_means_that_no_member_has_or_that_theta_cannot_hold_are_refused():
+    for family, mean in [(f.Poisson(), 0), (declared.poisson(), 0), (declared.poisson(), -1)]:
+        with pytest.raises(ValueError, match="outside"):
+            family.variance_function(mean)
+    with pytest.raises(NumericalError, match="digits"):
+        f.HyperbolicSecant().variance_function(1e14)
+    with pytest.raises(ValueError, match="do not broadcast"):
+        f.Poisson().cramer_rao_bound({"rate": [2, 3]}, n=[1, 2, 3])
+
+
+def test_bound_methods_can_be_jitted():
+    assert_allclose(jax.jit(f.Poisson().variance_function)(2.0), 2)
+    for alpha in (3, 5):
+        assert_allclose(jax.jit(JCP(f.Poisson(), alpha, 2).mean)()["rate"], (alpha + 0.5) / 2)

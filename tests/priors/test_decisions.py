@@ -189,3 +189,8 @@ def test_the_inverse_gaussian_is_not_quadratic():
     assert [other.is_quadratic() for other in others] == [False] * 5 + [True]
     with pytest.raises(ValueError, match="quadratic"):
         JCP(family, 1.0, 1.0).to_standard()
+
+
+def test_a_very_diffuse_prior_of_greatest_entropy():
+    prior = maximum_entropy(f.Poisson(), special.digamma(3) + np.log(1e4), 3e4, measures.jeffreys)
+    assert_allclose([*prior.alpha, prior.beta], [2.5, 1e-4], rtol=1e-7)

@@ -254,3 +254,17 @@ def test_sequential_analysis_in_a_scan():
 
     means = jax.lax.scan(step, JCP.jeffreys(f.Exponential()), x)[1]
     assert_allclose(means, np.arange(1, 47) / x.cumsum(), rtol=1e-12)
+
+
+@pytest.mark.parametrize("spike", [0.03, 0.001])
+def test_a_spike_beside_a_slab_is_found(spike):
+    widths, x = np.array([[spike], [10.0]]), np.linspace(0, 5, 21)
+    measure = measures.from_log_density(
+        lambda p: jax.nn.logsumexp(jax.scipy.stats.norm.logpdf(p["loc"], 0, widths))
+    )
+    shares = stats.norm.pdf(x, 0, np.hypot(widths, 1))
+    exact = (shares * x * widths**2 / (1 + widths**2)).sum(axis=0) / shares.sum(axis=0)
+    found = ConjugatePrior(f.Normal(scale=1.0), 0, 0, measure).update(x[None]).mean()["loc"]
+    answered = ~np.isnan(found)
+    assert answered.mean() > 0.8
+    assert_allclose(found[answered], exact[answered], rtol=1e-8, atol=1e-8)

@@ -141,3 +141,9 @@ def test_the_evidence_has_its_slope_in_a_weight_of_zero(weights):
     shape, rate = 2.5 + x @ weights, 2 + sum(weights)
     exact = x * (special.digamma(shape) - np.log(rate)) - shape / rate - special.gammaln(x + 1)
     assert_allclose(slopes, exact, rtol=1e-9)
+
+
+def test_the_far_tails_of_an_integrated_predictive():
+    law = JCP.jeffreys(f.Normal(scale=3.0)).update([1, 2.5, 0.25, 4, -1]).predictive()
+    points = np.array([-500.0, -100, -20, 1, 30, 100, 500])
+    assert_allclose(law.cdf(points), stats.norm(1.35, 3 * 1.2**0.5).cdf(points), atol=1e-8)
