@@ -16,7 +16,7 @@ from jaxjcp.model.state import State
 from jaxjcp.numerics.control import update_where
 from jaxjcp.numerics.derivatives import jacobian
 from jaxjcp.numerics.linalg import times
-from jaxjcp.numerics.optimize import MOST_RAYS, Rays, climb, polish, read_rays
+from jaxjcp.numerics.optimize import MOST_RAYS, Rays, climb, polish, read_rays, scan_axes
 
 Method = Literal["closed form", "newton", "gradient"]
 
@@ -49,7 +49,10 @@ class ModeKernel(eqx.Module):
             partial(jax.lax.stop_gradient(target).height, invariant=self.invariant),
             start.frame,
         )
-        u = start.top if self.method == "newton" else climb(frozen, frame, start.peaks)
+        peaks = start.peaks
+        if peaks is None and self.problem.is_spiky and self.problem.dimension <= MOST_RAYS:
+            peaks = scan_axes(frozen, frame)
+        u = start.top if self.method == "newton" else climb(frozen, frame, peaks)
 
         def look(_: Rays) -> Rays:
             # A climb without end stops where float64 does, so its start is looked from too.

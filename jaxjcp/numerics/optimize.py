@@ -31,6 +31,18 @@ def fixed_starts(dimension: int) -> np.ndarray:
     return np.concatenate([half, -half])
 
 
+def scan_axes(objective: Objective, frame: Frame) -> Array:
+    """The highest of many points on each axis through a frame's centre, for narrow peaks."""
+    distances = 2 * np.sinh(np.linspace(-3, 3, 8192))[:, None]
+
+    def highest(direction: Array) -> Array:
+        points = frame.centre + distances * direction
+        heights = jax.vmap(objective)(points)[0]
+        return points[jnp.argmax(jnp.where(jnp.isfinite(heights), heights, -jnp.inf))]
+
+    return jax.lax.map(highest, jnp.diag(jnp.linalg.norm(frame.root, axis=1)))
+
+
 def climb(objective: Objective, frame: Frame, others: Array | None = None) -> Array:
     """The best stationary point that L-BFGS finds from fixed starts around a frame, and others."""
     import optax  # noqa: PLC0415 - most programs never need it, and it slows their start

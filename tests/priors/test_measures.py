@@ -264,7 +264,9 @@ def test_a_spike_beside_a_slab_is_found(spike):
     )
     shares = stats.norm.pdf(x, 0, np.hypot(widths, 1))
     exact = (shares * x * widths**2 / (1 + widths**2)).sum(axis=0) / shares.sum(axis=0)
-    found = ConjugatePrior(f.Normal(scale=1.0), 0, 0, measure).update(x[None]).mean()["loc"]
+    posterior = ConjugatePrior(f.Normal(scale=1.0), 0, 0, measure).update(x[None])
+    assert_allclose(posterior[8].map()["loc"], 2 * spike**2 / (1 + spike**2), rtol=0.01)
+    found = posterior.mean()["loc"]
     answered = ~np.isnan(found)
     assert answered.mean() > 0.8
     assert_allclose(found[answered], exact[answered], rtol=1e-8, atol=1e-8)
