@@ -19,7 +19,7 @@ _WORKLOADS = {"Grid": grid, "Custom": custom_family, "JMAP": jmap, "Draws": draw
 def _measure(workload: Callable[[int], partial[Any]]) -> dict[str, float]:
     usual = timed(workload(1), repeats=2)[2]
     large = workload(10)
-    result, seconds, _ = timed(large, repeats=0)
+    result, _, seconds = timed(large, repeats=1)
     held = sum(getattr(x, "nbytes", 0) for x in jax.tree.leaves((large.args, result)))
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
@@ -30,6 +30,7 @@ def _measure(workload: Callable[[int], partial[Any]]) -> dict[str, float]:
 
 def run() -> pd.DataFrame:
     """Each in a process of its own. Its peak memory includes Python's and the compiler's."""
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+    # A spawned process would inherit this one's peak.
+    with ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as pool:
         rows = pool.map(_measure, [module.workload for module in _WORKLOADS.values()])
         return pd.DataFrame(list(rows), list(_WORKLOADS))

@@ -24,7 +24,8 @@ def timed(fn: Callable[[], Any], repeats: int = 3) -> tuple[Any, float, float]:
     """A call's result, its first duration, and the shortest of its warm ones."""
     durations = []
     for _ in range(1 + repeats):
+        result = None  # or two would be held at once
         start = time.perf_counter()
         result = jax.block_until_ready(fn())
         durations.append(time.perf_counter() - start)
-    return result, durations[0], min(durations[1:] or durations)
+    return result, durations[0], min(durations[1:])

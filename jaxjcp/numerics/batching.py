@@ -90,16 +90,18 @@ def _run_concrete(kernel: Kernel, lanes: int, elements: Any, size: int, tuned: b
 
     compiled = _run_many.program(*arguments(0)) if tuned else _run_few
 
-    def run(start: int) -> Any:
-        result, rows = compiled(*arguments(start)), size - start
-        return jax.tree.map(
-            lambda x: np.asarray(x).reshape(_BLOCK * lanes, *x.shape[2:])[:rows], result
-        )
+    first, structure = jax.tree.flatten(compiled(*arguments(0)))
+    results, width = [np.empty((size, *x.shape[2:]), x.dtype) for x in first], _BLOCK * lanes
 
-    # The first block compiles. Chunks are too small for XLA to share among cores, so threads do.
-    starts = range(_BLOCK * lanes, size, _BLOCK * lanes)
-    blocks = [run(0), *concurrently([partial(run, start) for start in starts])]
-    return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
+    def fill(start: int) -> None:
+        parts = jax.tree.leaves(compiled(*arguments(start))) if start else first
+        for whole, part in zip(results, parts, strict=True):
+            rows = np.asarray(part).reshape(width, *whole.shape[1:])
+            whole[start : start + width] = rows[: size - start]
+
+    # Chunks are too small for XLA to share among cores, so threads do.
+    concurrently([partial(fill, start) for start in range(0, size, width)])
+    return jax.tree.unflatten(structure, results)
 
 
 def map_elements(
