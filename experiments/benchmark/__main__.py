@@ -9,6 +9,7 @@ from experiments.benchmark import (
     custom_family,
     draws,
     first_answer,
+    floors,
     grid,
     growth,
     jmap,
@@ -24,7 +25,7 @@ _ROWS = {
     "study": lambda: [study.run()],
     "first": lambda: [first_answer.run()],
 }
-_TABLES = {"single": single.run, "growth": growth.run}
+_TABLES = {"single": single.run, "growth": growth.run, "floors": floors.run}
 
 
 def _show(table: pd.DataFrame) -> None:
