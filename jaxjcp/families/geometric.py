@@ -8,9 +8,7 @@ from jax import Array
 from numpyro.distributions import Distribution
 
 from jaxjcp import distributions
-from jaxjcp.families.kinds.built_in import (
-    Catalogued,
-)
+from jaxjcp.families.kinds.built_in import Catalogued
 from jaxjcp.families.kinds.shares import Waiting
 from jaxjcp.model.space import Member
 

@@ -8,21 +8,14 @@ from jax import Array
 from numpyro.distributions import Distribution, constraints
 
 from jaxjcp import distributions
-from jaxjcp.families.kinds.built_in import (
-    REALS,
-    BuiltIn,
-    Catalogued,
-    status_of,
-)
+from jaxjcp.families.kinds.built_in import REALS, BuiltIn, Catalogued, status_of
 from jaxjcp.model.coordinates import Params
 from jaxjcp.model.definition import Top
 from jaxjcp.model.exponent import Centred, Plain
 from jaxjcp.model.parameterization import Chart
 from jaxjcp.model.space import Member
 from jaxjcp.model.state import State
-from jaxjcp.numerics.special import (
-    logaddexp,
-)
+from jaxjcp.numerics.special import logaddexp
 from jaxjcp.numerics.terms import EPS
 
 

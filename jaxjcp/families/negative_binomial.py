@@ -7,15 +7,10 @@ from jax import Array
 from numpyro.distributions import Distribution
 
 from jaxjcp import distributions
-from jaxjcp.families.kinds.built_in import (
-    Catalogued,
-    fixed,
-)
+from jaxjcp.families.kinds.built_in import Catalogued, fixed
 from jaxjcp.families.kinds.shares import Waiting
 from jaxjcp.model.space import Member
-from jaxjcp.numerics.special import (
-    gammaln,
-)
+from jaxjcp.numerics.special import gammaln
 
 
 class _Definition(Waiting):

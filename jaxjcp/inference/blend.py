@@ -20,6 +20,7 @@ from jaxjcp.model.state import State
 from jaxjcp.numerics.control import select
 from jaxjcp.numerics.placement import Tolerance
 from jaxjcp.numerics.roots import solve_increasing
+from jaxjcp.numerics.rule import Relief
 
 
 class BlendState(eqx.Module):
@@ -126,8 +127,8 @@ class BlendTarget(Target):
         return self.lead.is_aligned
 
     @property
-    def is_rugged(self) -> bool:
-        return True
+    def relief(self) -> Relief:
+        return Relief(rugged=True)
 
     @property
     def is_normalized(self) -> bool:

@@ -155,8 +155,8 @@ class EntropyKernel(eqx.Module):
         feasible = space.domain.contains(centre) & (gap > 0) & (gap < jnp.inf)
         # A normal prior would have this β. A larger one is likelier to be proper.
         normal = jnp.where(feasible, problem.dimension / (2 * gap), jnp.nan)
-        strengths = (2 + normal) * np.array([1.0, 1, 5, 25])
-        strengths = strengths.at[0].set(jnp.where(gap > 100, normal, strengths[0]))
+        strengths = jnp.append((2 + normal) * np.array([1.0, 5, 25]), normal)
+        strengths = jnp.where(gap > 100, jnp.roll(strengths, 1), strengths)
         starts = jnp.outer(strengths, np.eye(size + 1)[-1])
         x, error, status = _descend(trial, starts, self.rtol)
         status = jnp.maximum(status, code(error > jnp.sqrt(self.rtol), Status.NO_MODE))

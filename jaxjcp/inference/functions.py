@@ -29,7 +29,7 @@ def surveyed_mesh(target: Target, start: Start, turn: Array, share: float) -> Me
         log, rounding = frozen.log_density(jnp.stack(u))
         return Point([log], [jnp.ones(())], rounding)
 
-    return Mesh.surveyed(integrand, start.frame, turn, share, target.is_rugged)
+    return Mesh.surveyed(integrand, start.frame, turn, share, target.relief.rugged)
 
 
 def _edges(values: Array) -> Array:

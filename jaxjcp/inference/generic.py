@@ -74,13 +74,7 @@ def generic_moments(
         refine = number >= dimension - 1
         frame = start.frame.in_basis(jnp.roll(jnp.eye(dimension), -turn, axis=0))
         integrals = integrate(
-            integrand,
-            frame,
-            lessons.log_sizes,
-            lessons.rtol,
-            refine,
-            target.is_rugged,
-            target.problem.is_spiky,
+            integrand, frame, lessons.log_sizes, lessons.rtol, refine, target.relief
         )
         sound = (integrals.tail == 0) & (integrals.tail[0] == 0)
         tail = _combined(integrals.tail, lessons.tail)

@@ -47,7 +47,7 @@ def _marginal_density(sets: LevelSets, table: Table) -> tuple[Hill, Height]:
             guess,
             jnp.float64(1e-9),
             jnp.array(True),
-            sets.target.is_rugged,
+            sets.target.relief,
         )
         log = jnp.where(inner.tail[0] == 0, inner.log[0], jnp.nan)
         return per_unit(label, log, inner.error[0])

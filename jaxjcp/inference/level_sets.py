@@ -98,7 +98,7 @@ class LevelSets:
         """The labels' distribution."""
         if self.is_sampled:
             return self._sampled(tolerance)
-        tolerance = tolerance._replace(rugged=self.target.is_rugged)
+        tolerance = tolerance._replace(rugged=self.target.relief.rugged)
         return tabulate(self.integrand, self.frame, self.start.log_guess[None], tolerance)
 
     def _sampled(self, tolerance: Tolerance) -> Histogram:

@@ -150,13 +150,7 @@ class ThresholdKernel(eqx.Module):
             return Point([log], [jnp.ones(()), 1.0 + apart], rounding)
 
         terms = integrate(
-            integrand,
-            frame,
-            jnp.zeros(2),
-            self.rtol / 10,
-            jnp.array(True),
-            target.is_rugged,
-            self.problem.is_spiky,
+            integrand, frame, jnp.zeros(2), self.rtol / 10, jnp.array(True), target.relief
         )
         whole, both = terms.factor * jnp.exp(terms.log)
         error = jnp.where(terms.tail[1] == 0, terms.error[1] + jnp.abs(whole - 1), jnp.inf)

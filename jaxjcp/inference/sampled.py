@@ -13,7 +13,7 @@ from jaxjcp.inference.products import Moments, Products
 from jaxjcp.inference.start import Start
 from jaxjcp.inference.target import Target
 from jaxjcp.numerics.importance import Sample, Tally, sample
-from jaxjcp.numerics.rule import Frame, integrate
+from jaxjcp.numerics.rule import Frame, Relief, integrate
 from jaxjcp.numerics.terms import Point, Tail, Terms, flag, has
 
 _SIDESTEPS = (-20.0, -4.0, 4.0, 20.0)
@@ -89,7 +89,9 @@ def _probe(fn: Callable[[Array], tuple[Array, Array, list[Array]]], frame: Frame
 
         along = Frame(jnp.zeros(1), jnp.max(line[1] * spreads)[None, None] / 2)
         guess = jnp.full(len(jax.eval_shape(fn, origin)[2]), -jnp.inf)
-        return integrate(integrand, along, guess, jnp.float64(1e-2), jnp.array(False)).tail
+        return integrate(
+            integrand, along, guess, jnp.float64(1e-2), jnp.array(False), Relief()
+        ).tail
 
     single = len(jax.eval_shape(fn, frame.centre)[2]) == 1
     lines = lines[: len(central)] if single else lines

@@ -12,7 +12,8 @@ from jaxjcp.inference.problem import Answer
 from jaxjcp.inference.questions import Batch
 from jaxjcp.inference.sharing import shared
 from jaxjcp.model.shortcut import ClosedForm
-from jaxjcp.numerics.batching import concurrently, map_elements
+from jaxjcp.numerics.batching import map_elements
+from jaxjcp.numerics.threads import concurrently
 from jaxjcp.numerics.traced import Traced
 from jaxjcp.numerics.tracing import array_module, has_tracers
 

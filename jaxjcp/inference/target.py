@@ -15,6 +15,7 @@ from jaxjcp.model.exponent import Centred, Exponent
 from jaxjcp.model.space import Member
 from jaxjcp.numerics.control import select
 from jaxjcp.numerics.derivatives import jacobian
+from jaxjcp.numerics.rule import Relief
 from jaxjcp.numerics.traced import Traced
 
 if TYPE_CHECKING:
@@ -78,13 +79,11 @@ class Target(eqx.Module):
         """Whether each parameter is constant along the other vectors of its basis."""
 
     @property
-    def is_rugged(self) -> bool:
-        """Whether the density may have several peaks along a line, but none that is hidden."""
-        return (
-            self.problem.is_exact
-            and self.problem.is_centred
-            and self.problem.family.space.is_rugged
-        )
+    def relief(self) -> Relief:
+        """What the density may have besides one peak."""
+        problem = self.problem
+        is_rugged = problem.is_exact and problem.is_centred and problem.family.space.is_rugged
+        return Relief(is_rugged, problem.is_spiky)
 
     @property
     def is_normalized(self) -> bool:

@@ -59,7 +59,7 @@ class NaturalSpace(eqx.Module):
         """½ log det ∇²φ(θ), and how much its formula magnifies rounding."""
         return half_log_det(hessian(self.log_partition, theta))
 
-    def maximize(self, alpha: Array, beta: Array, shortest: float = 1e-30) -> Ascent:
+    def maximize(self, alpha: Array, beta: Array) -> Ascent:
         """Climb α·θ - βφ(θ) by damped Newton. Where β > 0 its top solves ∇φ(θ) = α/β."""
 
         def local(theta: Array) -> Local:
@@ -74,23 +74,32 @@ class NaturalSpace(eqx.Module):
             )
 
         start = self.domain.constrain(jnp.asarray(ordinary_point(self.domain.size)))
-        return ascend(local, start, shortest=shortest)
+        return ascend(local, start)
 
     def with_mean(self, mean: Array) -> Array:
         """The θ at which ∇φ(θ) is this mean, or NaN if there is none. It has no derivative."""
 
-        def polish(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-            theta = state[1]
-            return theta, theta + times(inverse(self.variance(theta)), mean - self.mean(theta))
+        def polish(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            steps, _, theta = state
+            step = times(inverse(self.variance(theta)), mean - self.mean(theta))
+            return steps + 1, theta, theta + step
+
+        def unfinished(state: tuple[Array, Array, Array]) -> Array:
+            steps, before, theta = state
+            return (steps < 40) & ~jnp.all(jnp.abs(theta - before) < 1e-14 * jnp.abs(theta))
 
         # The climb may end early, where φ rounds more than it seems to or the mean is tiny.
-        top = self.maximize(mean, jnp.ones(()), 1e-110).x
-        ends = jax.lax.fori_loop(0, 40, polish, (top, top))
-        here, there = map(self.domain.unconstrain, ends)
-        settled = jnp.all(jnp.abs(there - here) < 1e-4 * (1 + jnp.abs(here)))
-        return jnp.where(settled, ends[1], jnp.nan)
+        top = self.maximize(mean, jnp.ones(())).x
+        _, before, theta = jax.lax.while_loop(
+            unfinished, polish, (jnp.int32(0), top * jnp.nan, top)
+        )
+        return jnp.where(self._is_short(before, theta), theta, jnp.nan)
 
     def is_interior(self, ascent: Ascent) -> Array:
         """Whether a climb ended at a top, and not on its way to a boundary."""
-        here, there = map(self.domain.unconstrain, (ascent.x, ascent.x + ascent.step))
-        return ascent.converged & jnp.all(jnp.abs(there - here) < 1e-4 * (1 + jnp.abs(here)))
+        return ascent.converged & self._is_short(ascent.x, ascent.x + ascent.step)
+
+    def _is_short(self, start: Array, end: Array) -> Array:
+        """Whether a step is small beside its distance from the domain's boundary."""
+        here, there = map(self.domain.unconstrain, (start, end))
+        return jnp.all(jnp.abs(there - here) < 1e-4 * (1 + jnp.abs(here)))

@@ -1,10 +1,9 @@
 """Running a function of one element over a batch: compiled once, in chunks, differentiably."""
 
 import math
-import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from functools import partial
+from threading import RLock
 from typing import Any
 
 import jax
@@ -14,6 +13,7 @@ from jax import Array
 
 from jaxjcp.numerics.compiling import Tuned, quick
 from jaxjcp.numerics.reversible import reversible
+from jaxjcp.numerics.threads import concurrently
 from jaxjcp.numerics.traced import release
 from jaxjcp.numerics.tracing import is_traced
 
@@ -22,16 +22,11 @@ _BLOCK = 32
 FEW = 32
 """Up to this many elements run one at a time, in a program that is quick to compile."""
 
+_TRACING = RLock()
+"""Tracing holds the GIL. If threads take turns at it, one compiles while the next is tracing."""
+
 Kernel = Callable[[Any], Any]
 """A callable pytree: its leaves are what all elements share, and its argument is one element."""
-
-
-def concurrently(tasks: Sequence[Callable[[], Any]], *inputs: Any) -> list[Any]:
-    """The tasks' results, from threads unless their inputs are traced. XLA releases the GIL."""
-    if len(tasks) < 2 or is_traced(inputs):
-        return [task() for task in tasks]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(lambda task: task(), tasks))
 
 
 def _over_lanes(kernel: Kernel, chunk: Any) -> Any:
@@ -41,11 +36,12 @@ def _over_lanes(kernel: Kernel, chunk: Any) -> Any:
     return jax.tree.map(lambda x: x[None], kernel(jax.tree.map(lambda x: x[0], chunk)))
 
 
-def _run_chunks(kernel: Kernel, chunks: Any, count: Array) -> Any:
+def run_chunks(kernel: Kernel, chunks: Any, count: Array) -> Any:
     """The kernel on the first `count` chunks; leaves have shape (chunks, lanes, ...)."""
     run = jax.jit(partial(_over_lanes, kernel))
     length = len(jax.tree.leaves(chunks)[0])
-    shapes = jax.eval_shape(run, jax.tree.map(lambda x: x[0], chunks))
+    with _TRACING:
+        shapes = jax.eval_shape(run, jax.tree.map(lambda x: x[0], chunks))
 
     def fill(index: Array, results: Any) -> Any:
         result = run(jax.tree.map(lambda x: x[index], chunks))
@@ -59,7 +55,7 @@ def _run_chunks(kernel: Kernel, chunks: Any, count: Array) -> Any:
     return jax.lax.fori_loop(0, count, fill, empty)
 
 
-_run_few, _run_many = quick(_run_chunks), Tuned(_run_chunks)
+_run_few, _run_many = quick(run_chunks), Tuned(run_chunks)
 
 
 @partial(jax.jit, static_argnums=1)
@@ -70,11 +66,11 @@ def _run_traced(kernel: Kernel, lanes: int, elements: Any) -> Any:
     if count == 1:
         # A scan would cost `reversible` its rule, and with it reverse mode over reverse mode.
         return run(elements)
-    results = jax.lax.map(run, jax.tree.map(lambda x: _chunked(jnp, x, count, lanes), elements))
+    results = jax.lax.map(run, jax.tree.map(lambda x: chunked(jnp, x, count, lanes), elements))
     return jax.tree.map(lambda x: x.reshape(count * lanes, *x.shape[2:])[:size], results)
 
 
-def _chunked(xp: Any, rows: Any, count: int, lanes: int) -> Any:
+def chunked(xp: Any, rows: Any, count: int, lanes: int) -> Any:
     """Rows as `count` chunks. Copies of the last row fill them, so that no lane runs astray."""
     missing = count * lanes - len(rows)
     if missing:
@@ -85,7 +81,7 @@ def _chunked(xp: Any, rows: Any, count: int, lanes: int) -> Any:
 def _run_concrete(kernel: Kernel, lanes: int, elements: Any, size: int, tuned: bool) -> Any:
     def arguments(start: int) -> tuple[Kernel, Any, Any]:
         rows = min(size - start, _BLOCK * lanes)
-        block = jax.tree.map(lambda x: _chunked(np, x[start:][:rows], _BLOCK, lanes), elements)
+        block = jax.tree.map(lambda x: chunked(np, x[start:][:rows], _BLOCK, lanes), elements)
         return kernel, block, np.int32(-(-rows // lanes))
 
     compiled = _run_many.program(*arguments(0)) if tuned else _run_few

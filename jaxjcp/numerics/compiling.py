@@ -17,6 +17,8 @@ _SMALL = 512
 _QUICK: dict[str, Any] = {
     "xla_backend_optimization_level": 0,
     "xla_cpu_parallel_codegen_split_count": 1,
+    # Each copies every loop's body, again and again, to look for a trip count.
+    "xla_disable_hlo_passes": "while-loop-invariant-code-motion,simplify-while-loops",
 }
 if jax.__version_info__ < (0, 11):
     _QUICK["xla_cpu_use_fusion_emitters"] = False

@@ -10,6 +10,9 @@ from jax import Array
 from jaxjcp.numerics.control import select
 from jaxjcp.numerics.linalg import cholesky, inverse, times
 
+_SHORTEST = 1e-110
+"""The least share of a step that is tried. Towards a tiny mean, a first step is vast."""
+
 
 class Local(NamedTuple):
     """A function near a point: `curvature` is minus its Hessian. Off its domain it is NaN."""
@@ -40,9 +43,7 @@ def climbing_curvature(curvature: Array, gradient: Array, x: Array) -> Array:
     return curvature + jnp.diag(jnp.abs(gradient) / (4 + jnp.abs(x)) + 1e-100)
 
 
-def ascend(
-    fn: Callable[[Array], Local], start: Array, most_steps: int = 1000, shortest: float = 1e-30
-) -> Ascent:
+def ascend(fn: Callable[[Array], Local], start: Array, most_steps: int = 1000) -> Ascent:
     """Climb until the gradient is lost in rounding. The last step is left to the caller."""
 
     def attempt(state: tuple[Ascent, Array, Array]) -> tuple[Ascent, Array, Array]:
@@ -76,7 +77,7 @@ def ascend(
         start, lowest, jnp.zeros(()), jnp.zeros(size), jnp.float64(1e300), jnp.array(False)
     )
     return jax.lax.while_loop(
-        lambda s: ~s[0].converged & (s[2] < most_steps) & (s[1] > shortest),
+        lambda s: ~s[0].converged & (s[2] < most_steps) & (s[1] > _SHORTEST),
         attempt,
         (first, jnp.ones(()), jnp.int32(0)),
     )[0]

@@ -17,14 +17,14 @@ from jax.scipy.special import ndtri
 from jaxjcp.numerics.control import select
 from jaxjcp.numerics.linalg import cholesky
 from jaxjcp.numerics.rule import Frame
-from jaxjcp.numerics.special import HALF_LOG_TAU, log
+from jaxjcp.numerics.special import HALF_LOG_TAU, arcsinh, log
 
 _MOST_STEPS = 25
 
 
 def _asinh(x: Array) -> Array:
     sign = jnp.where(x < 0, -1.0, 1.0)
-    return sign * log(sign * x + jnp.sqrt(1 + x * x))
+    return sign * arcsinh(sign * x)
 
 
 def _features(z: Array) -> Array:

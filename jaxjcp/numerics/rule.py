@@ -36,6 +36,15 @@ Integrand = Callable[..., Point]
 """A function of one scalar per coordinate."""
 
 
+class Relief(NamedTuple):
+    """What a density may have besides one peak."""
+
+    rugged: bool = False
+    """Several peaks along a line, but none that is hidden."""
+    spiky: bool = False
+    """A narrow peak anywhere, so that its rule must start much finer."""
+
+
 class Frame(NamedTuple):
     """A first guess at a density's centre, and a lower triangular root of its covariance."""
 
@@ -142,22 +151,15 @@ def _integral(survey: Survey, rule: Trapezoid) -> Terms:
 
 
 def integrate(
-    fn: Integrand,
-    frame: Frame,
-    log_guess: Array,
-    rtol: Array,
-    refine: Array,
-    rugged: bool = False,
-    spiky: bool = False,
+    fn: Integrand, frame: Frame, log_guess: Array, rtol: Array, refine: Array, relief: Relief
 ) -> Terms:
     """Integrate terms over all of R^k. Without `refine`, only survey the outermost line.
 
     `log_guess` is a guess at the integrals' sizes, or -inf. It spares negligible lines their work.
-    A `spiky` density may have a narrow peak anywhere, so its rule starts much finer.
     """
-    least = _SPIKY_PASSES[len(frame.centre)] if spiky else 2
+    least = _SPIKY_PASSES[len(frame.centre)] if relief.spiky else 2
     floor = jnp.full_like(log_guess, -jnp.inf)
-    tolerance = Tolerance(rtol, floor, rugged=rugged, least_passes=least)
+    tolerance = Tolerance(rtol, floor, rugged=relief.rugged, least_passes=least)
     rule = Trapezoid.start(log_guess.shape, jnp.where(refine, MOST_PASSES[len(frame.centre)], 0))
     return _integral(*_run_surveyed(fn, frame, [], rule, log_guess, tolerance))
 

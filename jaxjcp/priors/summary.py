@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from jaxjcp.errors import Status
 from jaxjcp.inference.problem import Answer
 from jaxjcp.inference.questions import Batch
 from jaxjcp.inference.tabulating import checked_marginals, marginals
-from jaxjcp.numerics.batching import concurrently
+from jaxjcp.numerics.threads import concurrently
 from jaxjcp.priors.reporting import LABELS
 
 if TYPE_CHECKING:
@@ -28,14 +29,15 @@ def _estimates(batch: Batch, prob: float) -> dict[str, Answer]:
         pairs = zip(coordinates.names, coordinates.shapes, strict=True)
         return np.hstack([params[name].reshape(size, math.prod(shape)) for name, shape in pairs])
 
-    # On a first call most of the time is compilation, which these can share among cores.
+    # A first call is mostly compiling and importing, which these can share among cores.
     is_large = batch.can_share
     batch = batch if is_large else batch.with_start()
-    tables, moments, jmap = concurrently(
+    tables, moments, jmap, _ = concurrently(
         [
             partial(checked_marginals if is_large else marginals, batch, "quantile", points),
             lambda: batch.moments("std"),
             lambda: batch.mode(invariant=True),
+            partial(import_module, "pandas"),
         ]
     )
     entries = [m if is_large else m.checked(moments.log_normalizer) for m in tables.values()]
@@ -50,9 +52,9 @@ def summary_table(
     batch: Batch, prob: float, axes: list[str], groups: "pd.Index | None"
 ) -> "pd.DataFrame":
     """A row per batch element and entry of the parameters."""
+    answers = _estimates(batch, prob)
     import pandas as pd  # noqa: PLC0415 - only tables need it, and it slows every program's start
 
-    answers = _estimates(batch, prob)
     table = {name: answer.value.ravel() for name, answer in answers.items()}
     worst = np.max([answer.status for answer in answers.values()], axis=0).ravel()
     table["status"] = LABELS[np.where(worst == Status.DIVERGENT, Status.OK, worst)]

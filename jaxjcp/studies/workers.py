@@ -11,8 +11,9 @@ from jax import Array
 from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxjcp.numerics.batching import Kernel, _chunked, _run_chunks, concurrently
+from jaxjcp.numerics.batching import Kernel, chunked, run_chunks
 from jaxjcp.numerics.compiling import Tuned
+from jaxjcp.numerics.threads import concurrently
 
 TILES = 64
 """A chunk is at most this many groups of lanes, unless the user asks for a larger one."""
@@ -27,7 +28,7 @@ _SPLIT = PartitionSpec(None, "devices")
 def _run_sharded(mesh: Mesh, kernel: Kernel, tiles: Any, count: Array) -> Array:
     whole = PartitionSpec()
     run = jax.shard_map(
-        _run_chunks, mesh=mesh, in_specs=(whole, _SPLIT, whole), out_specs=_SPLIT, check_vma=False
+        run_chunks, mesh=mesh, in_specs=(whole, _SPLIT, whole), out_specs=_SPLIT, check_vma=False
     )
     return run(kernel, tiles, count)
 
@@ -66,7 +67,7 @@ class Workers:
         self._share, self._is_compiled = _chunks_in_step() * chunk_size, False
 
     def _run(self, rows_of: Callable[[np.ndarray], Any], indices: np.ndarray) -> np.ndarray:
-        tiles = jax.tree.map(lambda x: _chunked(np, x, self._tiles, self._width), rows_of(indices))
+        tiles = jax.tree.map(lambda x: chunked(np, x, self._tiles, self._width), rows_of(indices))
         count = np.int32(-(-len(indices) // self._width))
         values = _run_sharded(self._mesh, self._kernel, tiles, count)
         return np.asarray(values).reshape(-1, self._columns)[: len(indices)]

@@ -8,9 +8,7 @@ from jax import Array
 from jax.tree_util import Partial
 
 from jaxjcp.distributions import VonMises
-from jaxjcp.families.kinds.built_in import (
-    BuiltIn,
-)
+from jaxjcp.families.kinds.built_in import BuiltIn
 from jaxjcp.families.kinds.ridge import Ridge
 from jaxjcp.families.von_mises.state import AngleSums, turn, versine
 from jaxjcp.model.exponent import Centred, Plain
@@ -18,10 +16,7 @@ from jaxjcp.model.laws import Angle
 from jaxjcp.model.shortcut import Line
 from jaxjcp.model.space import Member
 from jaxjcp.numerics.bessel import angle_tail, angle_variance, log_i0e, resultant, resultant_slope
-from jaxjcp.numerics.special import (
-    log,
-    logaddexp,
-)
+from jaxjcp.numerics.special import log, logaddexp
 from jaxjcp.numerics.terms import EPS
 
 
