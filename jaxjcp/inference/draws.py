@@ -24,7 +24,6 @@ from jaxjcp.numerics.chains import thinned_chains
 from jaxjcp.numerics.mesh import Mesh
 from jaxjcp.numerics.placement import Tolerance
 from jaxjcp.numerics.rejection import Steps, proposed, reject
-from jaxjcp.numerics.rule import MOST_DIMENSIONS
 from jaxjcp.numerics.tracing import array_module
 
 _BEYOND = 1e-12
@@ -144,8 +143,7 @@ def draw(batch: Batch, key: Array, count: int) -> Answer:
     numbers = np.arange(math.prod(shape)).reshape(shape)
     inputs = *batch.expand((batch.state, start, normalizer), shape), broadcast_to(numbers, shape)
     kernel = DrawKernel(problem, jax.random.bits(key, (2,), jnp.uint32), length)
-    is_heavy = (start is not None and problem.dimension >= MOST_DIMENSIONS) or batch.is_heavy(start)
-    flat, error, status = map_elements(kernel, inputs, shape, lanes, is_heavy)
+    flat, error, status = map_elements(kernel, inputs, shape, lanes, batch.is_heavy(start))
     xp, status = array_module(flat), status.max(axis=0)
     flat = xp.moveaxis(flat, -1, 1).reshape(shape[0] * length, *batch.shape, flat.shape[-2])[:count]
     if shape[0] > 1 and (xp is jnp or status.any()):

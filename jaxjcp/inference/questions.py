@@ -119,8 +119,7 @@ class Batch(NamedTuple):
 
     def is_heavy(self, start: Any) -> bool:
         """Whether an integral from this start has very many nodes, or costly ones."""
-        problem = self.problem
-        return start is not None and (problem.dimension > 2 or problem.bulk > 2)
+        return start is not None and self.problem.bulk * 100**self.problem.dimension > 10**5
 
     def require_integrals(self) -> None:
         """Refuse a family with too many parameters."""

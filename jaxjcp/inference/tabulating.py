@@ -36,7 +36,7 @@ def marginals(
     is_even = shortcut is ClosedForm or (shortcut is not None and question == "cdf")
     lanes = min(lanes, _EVEN_LANES if is_even else _LANES)
     lanes, rtol = lanes if of is None else 1, batch.tolerance(start is not None, of is not None)
-    is_heavy = of is not None or batch.is_heavy(start)
+    is_heavy = batch.is_heavy(start)
     places = batch.problem.family.chart.coordinates.places
 
     def marginal(entry: int) -> Tabulated:

@@ -1,6 +1,7 @@
 """One distribution as a density over unconstrained coordinates u."""
 
 import abc
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 import equinox as eqx
@@ -23,7 +24,10 @@ if TYPE_CHECKING:
 
 
 class Target(eqx.Module):
-    """What the rules and the optimizers work on. Its logs leave out the exponent's offset."""
+    """What the rules and the optimizers work on. Its logs leave out the exponent's offset.
+
+    Kernels call its functions in many places. Under `jit` each is traced and transformed once.
+    """
 
     problem: "Problem"
     state: Any
@@ -58,6 +62,7 @@ class Target(eqx.Module):
         """½ log det I(u), and its rounding error."""
         return measures.jeffreys.log_density(self.problem.family, self.at, u)
 
+    @partial(jax.jit, static_argnames="invariant")
     def height(self, u: Array, invariant: bool) -> tuple[Array, Array]:
         """The log density of the parameters or, if `invariant`, against Jeffreys' measure."""
         if invariant and self.problem.is_jcp:
@@ -94,6 +99,7 @@ class Target(eqx.Module):
 class ChartTarget(Target):
     """u is the unconstrained form of the parameters."""
 
+    @jax.jit
     def at(self, u: Array) -> tuple[Array, Member]:
         chart, space = self.problem.family.chart, self.problem.family.space
         flat, theta = chart.at(space, u)
@@ -105,6 +111,7 @@ class ChartTarget(Target):
         rounding += self.exponent.blur(member["natural"], value)
         return value, rounding + grid.rounding(grid.constrain(u))
 
+    @jax.jit
     def log_density(self, u: Array) -> tuple[Array, Array]:
         problem = self.problem
         kernel, rounding = self.log_kernel(u)
@@ -143,6 +150,7 @@ class CentredTarget(Target):
         assert isinstance(axes, Centred)
         return CentredTarget(problem, state, exponent, axes)
 
+    @jax.jit
     def at(self, u: Array) -> tuple[Array, Member]:
         family, member = self.problem.family, self.axes.member(u)
         return family.chart.read(family.space, member), member
@@ -160,6 +168,7 @@ class CentredTarget(Target):
     def log_jeffreys(self, u: Array) -> tuple[Array, Array]:
         return self.axes.log_jeffreys(u)
 
+    @jax.jit
     def log_density(self, u: Array) -> tuple[Array, Array]:
         problem, (kernel, rounding) = self.problem, self.log_kernel(u)
         if not problem.is_jcp:

@@ -90,9 +90,8 @@ class NaturalSpace(eqx.Module):
 
         # The climb may end early, where φ rounds more than it seems to or the mean is tiny.
         top = self.maximize(mean, jnp.ones(())).x
-        _, before, theta = jax.lax.while_loop(
-            unfinished, polish, (jnp.int32(0), top * jnp.nan, top)
-        )
+        first = jnp.int32(0), top * jnp.nan, top
+        _, before, theta = jax.lax.while_loop(unfinished, polish, first)
         return jnp.where(self._is_short(before, theta), theta, jnp.nan)
 
     def is_interior(self, ascent: Ascent) -> Array:

@@ -55,7 +55,7 @@ def run_chunks(kernel: Kernel, chunks: Any, count: Array) -> Any:
     return jax.lax.fori_loop(0, count, fill, empty)
 
 
-_run_few, _run_many = quick(run_chunks), Tuned(run_chunks)
+_run_light, _run_heavy, _run_many = quick(run_chunks), quick(run_chunks, level=1), Tuned(run_chunks)
 
 
 @partial(jax.jit, static_argnums=1)
@@ -78,13 +78,14 @@ def chunked(xp: Any, rows: Any, count: int, lanes: int) -> Any:
     return rows.reshape(count, lanes, *rows.shape[1:])
 
 
-def _run_concrete(kernel: Kernel, lanes: int, elements: Any, size: int, tuned: bool) -> Any:
+def _run_concrete(kernel: Kernel, lanes: int, elements: Any, size: int, heavy: bool) -> Any:
     def arguments(start: int) -> tuple[Kernel, Any, Any]:
         rows = min(size - start, _BLOCK * lanes)
         block = jax.tree.map(lambda x: chunked(np, x[start:][:rows], _BLOCK, lanes), elements)
         return kernel, block, np.int32(-(-rows // lanes))
 
-    compiled = _run_many.program(*arguments(0)) if tuned else _run_few
+    few = _run_heavy if heavy else _run_light
+    compiled = _run_many.program(*arguments(0)) if size > FEW else few
 
     first, structure = jax.tree.flatten(compiled(*arguments(0)))
     results, width = [np.empty((size, *x.shape[2:]), x.dtype) for x in first], _BLOCK * lanes
@@ -105,7 +106,7 @@ def map_elements(
 ) -> Any:
     """Apply the kernel across leaves whose shapes begin with `batch_shape`.
 
-    `lanes` elements are vectorized together. If `heavy`, even one takes longer than compiling does.
+    `lanes` elements are vectorized together. If `heavy`, even one is worth optimized code.
     Outside transformations the results are NumPy arrays.
     """
     size, traced = math.prod(batch_shape), is_traced(kernel, elements)
@@ -121,5 +122,5 @@ def map_elements(
     elif traced:
         results = _run_traced(kernel, min(lanes, size), rows)
     else:
-        results = _run_concrete(kernel, lanes, rows, size, heavy or size > FEW)
+        results = _run_concrete(kernel, lanes, rows, size, heavy)
     return jax.tree.map(lambda x: x.reshape(batch_shape + x.shape[1:]), results)

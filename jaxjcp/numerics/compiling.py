@@ -15,7 +15,6 @@ _SMALL = 512
 # A few elements wait mostly for the compiler, and many for the code that it makes. JAX 0.10 still
 # has its older code generator, which is twice as quick.
 _QUICK: dict[str, Any] = {
-    "xla_backend_optimization_level": 0,
     "xla_cpu_parallel_codegen_split_count": 1,
     # Each copies every loop's body, again and again, to look for a trip count.
     "xla_disable_hlo_passes": "while-loop-invariant-code-motion,simplify-while-loops",
@@ -50,9 +49,15 @@ class Tuned:
         return self.program(*arguments)(*arguments)
 
 
-def quick(fn: Callable[..., Any], static_argnums: tuple[int, ...] = ()) -> Callable[..., Any]:
-    """A function compiled to be ready quickly. It cannot run under a transformation."""
-    return jax.jit(fn, static_argnums=static_argnums, compiler_options=_QUICK)
+def quick(
+    fn: Callable[..., Any], static_argnums: tuple[int, ...] = (), level: int = 0
+) -> Callable[..., Any]:
+    """A function compiled to be ready quickly. It cannot run under a transformation.
+
+    Optimization at `level` 1 takes half as long again, and gives code three times as quick.
+    """
+    options = _QUICK | {"xla_backend_optimization_level": level}
+    return jax.jit(fn, static_argnums=static_argnums, compiler_options=options)
 
 
 def jit_by_size(fn: Callable[..., Any], static_argnums: tuple[int, ...] = ()) -> Callable[..., Any]:

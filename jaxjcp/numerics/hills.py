@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxjcp.numerics.control import varying_like
 from jaxjcp.numerics.linalg import times
 from jaxjcp.numerics.newton import Local, ascend, climbing_curvature
 from jaxjcp.numerics.roots import solve_increasing
@@ -47,7 +48,7 @@ def summit(fn: Height, frame: Frame) -> tuple[Array, Array]:
             height, rounding + 1e-15, slope, 1e-9 * jnp.sqrt(jnp.diag(curvature)), curvature
         )
 
-    ascent = ascend(local, jnp.zeros_like(frame.centre), 100)
+    ascent = ascend(local, varying_like(jnp.zeros_like(frame.centre), frame.centre), 100)
     return jax.lax.stop_gradient(place(ascent.x)), ascent.converged
 
 

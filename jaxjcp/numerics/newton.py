@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxjcp.numerics.control import select
+from jaxjcp.numerics.control import select, varying_like
 from jaxjcp.numerics.linalg import cholesky, inverse, times
 
 _SHORTEST = 1e-110
@@ -79,5 +79,5 @@ def ascend(fn: Callable[[Array], Local], start: Array, most_steps: int = 1000) -
     return jax.lax.while_loop(
         lambda s: ~s[0].converged & (s[2] < most_steps) & (s[1] > _SHORTEST),
         attempt,
-        (first, jnp.ones(()), jnp.int32(0)),
+        varying_like((first, jnp.ones(()), jnp.int32(0)), start),
     )[0]

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxjcp.numerics.control import varying_like
+
 _MOST_STEPS = 80
 
 
@@ -72,4 +74,4 @@ def solve_increasing(
         jnp.int32(0),
         ~jnp.isfinite(start),
     )
-    return jax.lax.while_loop(lambda search: ~search.done, step, first).root
+    return jax.lax.while_loop(lambda search: ~search.done, step, varying_like(first, start)).root

@@ -4,6 +4,7 @@ Each pass probes both sides of a centre at geometrically growing distances, out 
 ends. The same probes move the centre to the peak, set the scale, read the tails and cut the window.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -66,6 +67,7 @@ class Survey(NamedTuple):
             crude=Terms(zeros, zeros, zeros, zeros, zero, zeros.astype(jnp.int32)),
         )
 
+    @partial(jax.jit, static_argnames="most_passes")
     def absorb(self, probes: Probes, tolerance: Tolerance, most_passes: int) -> "Survey":
         """Learn from the probes that `search` asked for.
 
