@@ -1,22 +1,35 @@
 """The normal law."""
 
 import math
+from functools import cache
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import Array
+from numpy.polynomial import Polynomial
 
 from jaxjcp.distributions.elementary import log_or_complement
 from jaxjcp.distributions.scalar import LogTailLaw, Side
-from jaxjcp.numerics.special import HALF_LOG_TAU
+from jaxjcp.numerics.special import HALF_LOG_TAU, polynomial
+
+
+@cache
+def _fraction() -> tuple[list[float], list[float]]:
+    """1/(1 + 2y/(1 + 3y/(... 1 + 40y))) as a ratio of polynomials in y, with no negative term."""
+    above = below = Polynomial([1.0])
+    for level in range(40, 1, -1):
+        above, below = below, below + Polynomial([0.0, level]) * above
+    return above.coef.tolist(), below.coef.tolist()
 
 
 def mills_ratio(t: Array) -> tuple[Array, Array]:
     """R = Φ(-t)/φ(t) and -R' = 1 - tR, for t above about -1; from 4 on, by Laplace's fraction."""
     direct = jax.lax.erfc(t / math.sqrt(2)) * jnp.exp(t * t / 2) * math.sqrt(math.pi / 2)
-    rest = jax.lax.fori_loop(0, 40, lambda i, rest: (40 - i) / (t + rest), jnp.zeros_like(t))
+    r = 1 / jnp.where(t < 4, 4.0, t)
+    above, below = (polynomial(part, r * r) for part in _fraction())
+    rest = r * above / below
     ratio = jnp.where(t < 4, direct, 1 / (t + rest))
     return ratio, jnp.where(t < 4, 1 - t * ratio, rest * ratio)
 
