@@ -21,7 +21,7 @@ def _fraction() -> tuple[list[float], list[float]]:
     above = below = Polynomial([1.0])
     for level in range(40, 1, -1):
         above, below = below, below + Polynomial([0.0, level]) * above
-    return above.coef.tolist(), below.coef.tolist()
+    return list(map(float, above.coef)), list(map(float, below.coef))
 
 
 def mills_ratio(t: Array) -> tuple[Array, Array]:

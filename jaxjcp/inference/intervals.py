@@ -117,6 +117,7 @@ def _calibrated(
         outside = jnp.where(endless, 0.0, tails).sum()
         return (jnp.log((1 - prob) / outside), finite), (limits, doubts, errors.sum() / outside)
 
+    @jax.jit
     def step(log_depth: Array) -> tuple[tuple[Array, ...], ...]:
         return jax.jvp(cut, (log_depth,), (jnp.ones(()),), has_aux=True)
 

@@ -1,11 +1,13 @@
 """One parameter's marginal distribution function and quantiles."""
 
-from typing import Any, Literal, NamedTuple
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxjcp.errors import Status
 from jaxjcp.inference.closed import closed_marginal
@@ -29,6 +31,8 @@ from jaxjcp.numerics.placement import Tolerance
 from jaxjcp.numerics.rule import MOST_DIMENSIONS
 from jaxjcp.numerics.traced import Traced
 from jaxjcp.numerics.tracing import array_module
+
+T = TypeVar("T")
 
 
 class Points(NamedTuple):
@@ -64,6 +68,23 @@ class Tabulated(NamedTuple):
         )
 
 
+def each_entry(kernel: Any, entries: Array, element: tuple[Any, ...]) -> Any:
+    """A kernel with each `entry` in turn. The element's last part has a first axis of entries.
+
+    A loop in Python would put a copy of the kernel for each entry into a user's `jit`.
+    """
+    *common, own = element
+    return jax.lax.map(lambda x: replace(kernel, entry=x[0])((*common, x[1])), (entries, own))
+
+
+def by_entry(results: T) -> list[T]:
+    """Results whose arrays have a last axis of entries, one by one."""
+    leaves, structure = jax.tree.flatten(results)
+    xp = array_module(leaves)
+    columns = (xp.moveaxis(leaf, -1, 0) for leaf in leaves)
+    return [jax.tree.unflatten(structure, each) for each in zip(*columns, strict=True)]
+
+
 class MarginalKernel(eqx.Module):
     """The CDF or the quantiles of one entry of the parameters, for one distribution.
 
@@ -74,7 +95,7 @@ class MarginalKernel(eqx.Module):
     problem: Problem
     rtol: Array
     entry: Array
-    count: Array
+    count: ArrayLike
     formula: int | None = eqx.field(static=True)
     question: Literal["cdf", "quantile"] = eqx.field(static=True)
     of: Traced | None = None

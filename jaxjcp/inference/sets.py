@@ -2,38 +2,38 @@
 
 from typing import Any
 
-import jax
 import numpy as np
+from jax.tree_util import Partial
 
 from jaxjcp.inference.intervals import BoundsKernel, IntervalKernel
-from jaxjcp.inference.marginals import Tabulated
+from jaxjcp.inference.marginals import Tabulated, by_entry, each_entry
 from jaxjcp.inference.problem import Answer
 from jaxjcp.inference.questions import Batch
 from jaxjcp.inference.regions import ThresholdKernel
+from jaxjcp.model.coordinates import Shape
 from jaxjcp.model.inputs import broadcast_to
-from jaxjcp.numerics.batching import map_elements
+from jaxjcp.numerics.batching import Kernel, map_elements
 from jaxjcp.numerics.rule import MOST_DIMENSIONS
 from jaxjcp.numerics.tracing import array_module
 
 _MOST_LANES = 32
 
 
-def _run(batch: Batch, kernel: type, arguments: tuple[Any, ...], *elements: Any) -> Any:
-    """A kernel over the batch, whose shape the last of the elements may lengthen in front."""
-    problem, _, start, lanes = batch.route(None)
-    shape = np.broadcast_shapes(batch.shape, np.shape(elements[-1]))
-    inputs = (
-        *batch.expand((batch.state, start, *elements[:-1]), shape),
-        broadcast_to(elements[-1], shape),
-    )
-    run = kernel(problem, batch.tolerance(True), *arguments)
-    return map_elements(run, inputs, shape, min(lanes, _MOST_LANES), batch.is_heavy(start))
+def _run(batch: Batch, kernel: Kernel, shape: Shape, own: Any, *shared: Any) -> Any:
+    """A kernel over the batch, which `shape` may lengthen in front. `own` already has that."""
+    _, _, start, lanes = batch.route(None)
+    inputs = *batch.expand((batch.state, start, *shared), shape), own
+    return map_elements(kernel, inputs, shape, min(lanes, _MOST_LANES), batch.is_heavy(start))
 
 
-def _entries(batch: Batch) -> dict[int, jax.Array]:
-    return {
-        e: jax.device_put(np.int32(e)) for e in range(batch.problem.family.chart.coordinates.size)
-    }
+def _run_entries(batch: Batch, kind: type, invariant: bool, argument: Any) -> Any:
+    """A kernel's results, with an axis of the parameters' entries after the batch's."""
+    batch = batch.aligned()
+    entries = np.arange(batch.problem.family.chart.coordinates.size, dtype=np.int32)
+    kernel = kind(batch.problem, batch.tolerance(True), entries[0], invariant)
+    shape = np.broadcast_shapes(batch.shape, np.shape(argument))
+    own = broadcast_to(argument[..., None], shape + entries.shape)
+    return _run(batch, Partial(each_entry, kernel, entries), shape, own)
 
 
 def _last_axis_first(answer: Answer) -> Answer:
@@ -47,24 +47,21 @@ def intervals(batch: Batch, invariant: bool, prob: Any, normalizer: Answer) -> d
             f"HPD intervals need exact marginal densities, which stop at {MOST_DIMENSIONS} "
             'parameters. Use kind="jhpd" or kind="equal-tailed".'
         )
-    batch, answers = batch.aligned().started(), {}
-    for entry, index in _entries(batch).items():
-        answer, log_mass = _run(batch, IntervalKernel, (index, invariant), prob)
-        answers[entry] = Tabulated(_last_axis_first(answer), log_mass).checked(normalizer)
-    return answers
+    answer, log_mass = _run_entries(batch, IntervalKernel, invariant, prob)
+    tables = by_entry(Tabulated(_last_axis_first(answer), log_mass))
+    return {entry: table.checked(normalizer) for entry, table in enumerate(tables)}
 
 
 def threshold(batch: Batch, invariant: bool, prob: Any, normalizer: Answer) -> Answer:
     """The height above which the mass is `prob`, less the exponent's offset."""
     if batch.problem.dimension == 1:
         return intervals(batch, invariant, prob, normalizer)[0].map(lambda x: x[2])
-    return _run(batch.unfolded(), ThresholdKernel, (invariant,), normalizer, prob)
+    batch, shape = batch.unfolded(), np.broadcast_shapes(batch.shape, np.shape(prob))
+    kernel = ThresholdKernel(batch.problem, batch.tolerance(True), invariant)
+    return _run(batch, kernel, shape, broadcast_to(prob, shape), normalizer)
 
 
 def bounds(batch: Batch, invariant: bool, level: Any) -> dict[int, Answer]:
     """Each entry's least and greatest value above a height, along a new first axis."""
-    batch = batch.aligned().started()
-    return {
-        entry: _last_axis_first(_run(batch, BoundsKernel, (index, invariant), level))
-        for entry, index in _entries(batch).items()
-    }
+    answer = _run_entries(batch, BoundsKernel, invariant, level)
+    return dict(enumerate(by_entry(_last_axis_first(answer))))

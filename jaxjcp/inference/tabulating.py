@@ -1,16 +1,19 @@
 """Marginal distribution functions and quantiles, asked of a whole batch."""
 
 import math
+from collections import ChainMap
 from functools import partial
 from typing import Any, Literal
 
 import jax
 import numpy as np
+from jax.tree_util import Partial
 
-from jaxjcp.inference.marginals import Points, Tabulated
+from jaxjcp.inference.marginals import Points, Tabulated, by_entry, each_entry
 from jaxjcp.inference.problem import Answer
 from jaxjcp.inference.questions import Batch
 from jaxjcp.inference.sharing import shared
+from jaxjcp.model.coordinates import Shape
 from jaxjcp.model.shortcut import ClosedForm
 from jaxjcp.numerics.batching import map_elements
 from jaxjcp.numerics.threads import concurrently
@@ -36,43 +39,45 @@ def marginals(
     is_even = shortcut is ClosedForm or (shortcut is not None and question == "cdf")
     lanes = min(lanes, _EVEN_LANES if is_even else _LANES)
     lanes, rtol = lanes if of is None else 1, batch.tolerance(start is not None, of is not None)
-    is_heavy = batch.is_heavy(start)
     places = batch.problem.family.chart.coordinates.places
 
-    def marginal(entry: int) -> Tabulated:
-        values, upper = points[entry]
-        full = np.broadcast_shapes(values.shape, batch.shape)
+    def place(entry: int) -> tuple[int | None, int]:
+        """The entry's formula, if it has one, and its number among those of that formula."""
+        if shortcut is ClosedForm:
+            return places[entry]
+        return (entry, 0) if shortcut else (None, entry)
+
+    def together(formula: int | None, full: Shape, entries: list[int]) -> dict[int, Tabulated]:
         shape = full[len(full) - len(batch.shape) :]
         count = math.prod(full[: len(full) - len(shape)])
-        padding = [(0, 0)] * len(shape) + [(0, max(4, 1 << (count - 1).bit_length()) - count)]
-        xp = array_module(values)
-        padded = (
-            xp.pad(xp.moveaxis(xp.broadcast_to(x, full).reshape(count, *shape), 0, -1), padding)
-            for x in (values, upper)
-        )
-        inputs = batch.expand((batch.state, start), shape)
-        formula, index = (entry, 0) if shortcut else (None, entry)
-        if shortcut is ClosedForm:
-            formula, index = places[entry]
-        kernel = kind(
-            problem,
-            rtol,
-            jax.device_put(np.int32(index)),
-            jax.device_put(np.int32(count)),
-            formula,
-            question,
-            of,
-        )
-        answer, log_mass = map_elements(kernel, (*inputs, Points(*padded)), shape, lanes, is_heavy)
-        last_first = (len(shape), *range(len(shape)))
-        answer = answer.map(lambda x: x[..., :count].transpose(last_first).reshape(full))
-        return Tabulated(answer, log_mass)
+        padding = [(0, 0)] * (len(shape) + 1) + [(0, max(4, 1 << (count - 1).bit_length()) - count)]
+        xp = array_module(batch, points)
 
-    tasks = [partial(marginal, entry) for entry in points]
-    # A shortcut compiles a program per formula. Entries that share one should compile it once.
-    apart = shortcut is not None and len(points) <= 2
-    answers = concurrently(tasks, batch, points) if apart else [task() for task in tasks]
-    return dict(zip(points, answers, strict=True))
+        def laid_out(*each: Any) -> Any:
+            """With the axes (*batch, entry, point)."""
+            stacked = xp.stack([xp.broadcast_to(x, full) for x in each], -1)
+            return xp.pad(xp.moveaxis(stacked.reshape(count, *shape, len(each)), 0, -1), padding)
+
+        own = Points(*map(laid_out, *(points[entry] for entry in entries)))
+        numbers = np.array([place(entry)[1] for entry in entries], np.int32)
+        kernel = kind(problem, rtol, numbers[0], np.int32(count), formula, question, of)
+        elements = *batch.expand((batch.state, start), shape), own
+        answer, log_mass = map_elements(
+            Partial(each_entry, kernel, numbers), elements, shape, lanes, batch.is_heavy(start)
+        )
+        answer = answer.map(lambda x: xp.moveaxis(x[..., :count], -1, 0))
+        answer = answer.map(lambda x: x.reshape(*full, len(entries)))
+        return dict(zip(entries, by_entry(Tabulated(answer, log_mass)), strict=True))
+
+    groups: dict[tuple[int | None, Shape], list[int]] = {}
+    for entry, (values, _) in points.items():
+        key = place(entry)[0], np.broadcast_shapes(values.shape, batch.shape)
+        groups.setdefault(key, []).append(entry)
+    tasks = [partial(together, *key, entries) for key, entries in groups.items()]
+    # Each formula has a program of its own. Tasks that share one should compile it once.
+    found = concurrently(tasks, batch, points) if shortcut else [task() for task in tasks]
+    answers = ChainMap(*found)
+    return {entry: answers[entry] for entry in points}
 
 
 def checked_marginals(

@@ -19,6 +19,8 @@ from jaxjcp.numerics.tracing import is_traced
 
 _BLOCK = 32
 """Chunks in one compiled call. Its shapes are fixed, so a new batch size compiles nothing."""
+_ROOM = 1 << 21
+"""The most numbers in one call's inputs, unless a single element has more."""
 FEW = 32
 """Up to this many elements run one at a time, in a program that is quick to compile."""
 
@@ -79,16 +81,21 @@ def chunked(xp: Any, rows: Any, count: int, lanes: int) -> Any:
 
 
 def _run_concrete(kernel: Kernel, lanes: int, elements: Any, size: int, heavy: bool) -> Any:
+    room = max(1, _ROOM * size // max(1, sum(x.size for x in jax.tree.leaves(elements))))
+    lanes = min(lanes, room)
+    count = min(_BLOCK, room // lanes)
+    width = count * lanes
+
     def arguments(start: int) -> tuple[Kernel, Any, Any]:
-        rows = min(size - start, _BLOCK * lanes)
-        block = jax.tree.map(lambda x: chunked(np, x[start:][:rows], _BLOCK, lanes), elements)
+        rows = min(size - start, width)
+        block = jax.tree.map(lambda x: chunked(np, x[start:][:rows], count, lanes), elements)
         return kernel, block, np.int32(-(-rows // lanes))
 
     few = _run_heavy if heavy else _run_light
     compiled = _run_many.program(*arguments(0)) if size > FEW else few
 
     first, structure = jax.tree.flatten(compiled(*arguments(0)))
-    results, width = [np.empty((size, *x.shape[2:]), x.dtype) for x in first], _BLOCK * lanes
+    results = [np.empty((size, *x.shape[2:]), x.dtype) for x in first]
 
     def fill(start: int) -> None:
         parts = jax.tree.leaves(compiled(*arguments(start))) if start else first

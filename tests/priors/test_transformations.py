@@ -3,9 +3,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 from jaxjcp import JCP, datasets
-from jaxjcp.families import InverseGaussian
+from jaxjcp.families import Categorical, InverseGaussian
 from tests import declared
 
 DRIFT = InverseGaussian().reparameterize("drift")
@@ -127,6 +128,15 @@ def test_new_sample_and_batch_sizes_compile_no_inference():
     jax.monitoring.unregister_event_duration_listener(listen)
     assert compiled
     assert not [name for name in compiled if "chunks" in name]
+
+
+def test_a_vector_parameter_has_one_program_under_jit():
+    counts = np.arange(40)
+    posterior = JCP.jeffreys(Categorical(40)).update(np.repeat(counts, counts))
+    interval = jax.jit(lambda p: p.interval(0.9)["probs"])
+    assert str(interval.trace(posterior).jaxpr).count("name=_run_traced") == 1
+    law = stats.beta(counts + 0.5, counts.sum() - counts + 19.5)
+    assert_allclose(interval(posterior), law.ppf([[0.05], [0.95]]), rtol=1e-8)
 
 
 def test_a_batch_larger_than_a_block():
