@@ -63,7 +63,7 @@ class _BothUnknown(Concentrations):
         return self.member(jnp.array([given[name] for name in _NAMES]))
 
     def member(self, theta: Array) -> Member:
-        return dict(zip(_NAMES, theta, strict=True), natural=theta, mean=self.mean(theta))
+        return dict(zip(_NAMES, theta, strict=True), natural=theta)
 
     def distribution(self, member: Member) -> Distribution:
         return self.law(distributions.Beta, member, *_NAMES)

@@ -42,7 +42,7 @@ class _Definition(Concentrations):
         return self.member(given["concentration"])
 
     def member(self, theta: Array) -> Member:
-        return {"concentration": theta, "natural": theta, "mean": self.mean(theta)}
+        return {"concentration": theta, "natural": theta}
 
     def distribution(self, member: Member) -> Distribution:
         return self.law(distributions.Dirichlet, member, "concentration")

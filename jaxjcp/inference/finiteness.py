@@ -9,6 +9,7 @@ from jax import Array
 from jaxjcp.errors import Status
 from jaxjcp.inference.problem import code
 from jaxjcp.inference.products import Products
+from jaxjcp.numerics.control import in_any_lane
 from jaxjcp.numerics.terms import Tail, flag, has
 
 
@@ -44,6 +45,13 @@ class Finiteness(NamedTuple):
     def is_exact(self) -> bool:
         """Whether anything is known."""
         return self.finite is not None
+
+    @property
+    def is_complete(self) -> Array:
+        """Whether every term is known, in every lane."""
+        if self.finite is None or self.divergence is None:
+            return jnp.array(False)
+        return ~in_any_lane(~self.finite & (self.divergence == 0))
 
     def without_divergent(self, factors: list[Array]) -> list[Array]:
         """The terms' factors, with zero for those that need no integrating."""

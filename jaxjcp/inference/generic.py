@@ -46,7 +46,7 @@ def generic_moments(
     """The moments of a vector function of the unconstrained coordinates."""
     dimension, state = target.problem.dimension, target.state
     known, settled = target.problem.known_status(state)
-    skipped = dimension - 1 if finiteness.is_exact and products.order != "covariance" else 0
+    skipped = jnp.int32(dimension - 1) * finiteness.is_complete
 
     def attempt(
         number: Array, earlier: tuple[Moments, _Lessons]

@@ -74,7 +74,7 @@ def excess(answers: list[Answer], rtol: Array) -> Array:
     return jnp.max(jnp.concatenate([jnp.ravel(ratio) for ratio in ratios]))
 
 
-def retry(attempt: Callable[[Array, T], tuple[T, Array]], state: T, most: int) -> T:
+def retry(attempt: Callable[[Array, T], tuple[T, Array]], state: T, most: ArrayLike) -> T:
     """Repeat `attempt(number, state)` while it asks for another go, at most `most` times."""
 
     def step(carry: tuple[Array, T, Array]) -> tuple[Array, T, Array]:

@@ -28,7 +28,7 @@ def thinned_chains(
     size, length = len(frame.centre), count // _CHAINS
 
     def potential(z: Array) -> Array:
-        value = log_density(frame.centre + frame.root @ z)
+        value = log_density(frame.at(z))
         return jnp.where(jnp.isfinite(value), -value, jnp.inf)
 
     def chain(key: Array) -> tuple[Array, Array]:

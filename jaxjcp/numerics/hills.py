@@ -9,7 +9,6 @@ import numpy as np
 from jax import Array
 
 from jaxjcp.numerics.control import varying_like
-from jaxjcp.numerics.linalg import times
 from jaxjcp.numerics.newton import Local, ascend, climbing_curvature
 from jaxjcp.numerics.roots import solve_increasing
 from jaxjcp.numerics.rule import Frame
@@ -29,11 +28,8 @@ def summit(fn: Height, frame: Frame) -> tuple[Array, Array]:
     It has no derivative.
     """
 
-    def place(z: Array) -> Array:
-        return frame.centre + times(frame.root, z)
-
     def value(z: Array) -> tuple[Array, tuple[Array, Array]]:
-        both = fn(place(z))
+        both = fn(frame.at(z))
         return both[0], both
 
     def gradient(z: Array) -> tuple[Array, tuple[Array, ...]]:
@@ -49,7 +45,7 @@ def summit(fn: Height, frame: Frame) -> tuple[Array, Array]:
         )
 
     ascent = ascend(local, varying_like(jnp.zeros_like(frame.centre), frame.centre), 100)
-    return jax.lax.stop_gradient(place(ascent.x)), ascent.converged
+    return jax.lax.stop_gradient(frame.at(ascent.x)), ascent.converged
 
 
 class Hill(NamedTuple):

@@ -48,7 +48,7 @@ def climb(objective: Objective, frame: Frame, others: Array | None = None) -> Ar
     import optax  # noqa: PLC0415 - most programs never need it, and it slows their start
 
     def loss(z: Array) -> Array:
-        value = objective(frame.centre + times(frame.root, z))[0]
+        value = objective(frame.at(z))[0]
         return jnp.where(jnp.isfinite(value), -value, jnp.inf)
 
     # optax's default line search can loop forever once rounding decides its comparisons.
@@ -84,7 +84,7 @@ def climb(objective: Objective, frame: Frame, others: Array | None = None) -> Ar
     # A start that slid towards a pole has the lowest loss, but has found nothing.
     stationary = slopes < 1e-2 * jnp.sqrt(1 + jnp.abs(losses))
     ranked = jnp.where(stationary | ~stationary.any(), losses, jnp.inf)
-    return frame.centre + times(frame.root, ends[jnp.argmin(ranked)])
+    return frame.at(ends[jnp.argmin(ranked)])
 
 
 class Rays(NamedTuple):

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxjcp.numerics.control import in_any_lane, repeat_while, select, update_where, varying_like
-from jaxjcp.numerics.linalg import cholesky
+from jaxjcp.numerics.linalg import cholesky, times
 from jaxjcp.numerics.panels import Panels, Table
 from jaxjcp.numerics.placement import (
     IS_FAR,
@@ -50,6 +50,10 @@ class Frame(NamedTuple):
 
     centre: Array
     root: Array
+
+    def at(self, z: Array) -> Array:
+        """The point with these standard coordinates."""
+        return self.centre + times(self.root, z)
 
     def in_basis(self, change: Array) -> "Frame":
         """The frame for the coordinates `change @ u`."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxjcp.errors import NumericalError, Status
-from jaxjcp.inference.decisions import EntropyKernel
+from jaxjcp.inference.entropy import EntropyKernel
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.inputs import as_floats, broadcast_shapes, broadcast_to
 from jaxjcp.model.measures import Measure

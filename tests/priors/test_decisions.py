@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import integrate, special, stats
 
 from jaxjcp import JCP, ConjugatePrior, NumericalError, datasets, losses, maximum_entropy, measures
 from jaxjcp import families as f
@@ -78,6 +78,29 @@ def test_kullback_leibler_matches_the_predictive_moments():
     assert_allclose(
         [found["loc"], found["scale"]], [[X.mean(), np.nan], [X.std() * 2**0.5, np.nan]], rtol=1e-8
     )
+
+
+@pytest.mark.slow
+def test_kullback_leibler_on_a_curve():
+    """With u = 1/theta, the expected loss of v is -log v + E[theta²] v² - E[theta] v."""
+
+    def moment(power):
+        def density(u):
+            return u ** (len(X) - 1 - power) * np.exp(u * X.sum() - u * u * (X @ X) / 2)
+
+        return integrate.quad(density, 0, 5, epsabs=0, epsrel=1e-12)[0]
+
+    first, second = moment(1) / moment(0), moment(2) / moment(0)
+    found = JCP.jeffreys(f.CurvedNormal()).update(X).bayes_estimate(losses.kullback_leibler)
+    assert_allclose(found["theta"], 4 * second / (first + np.sqrt(first**2 + 8 * second)), 1e-8)
+
+
+@pytest.mark.slow
+def test_kullback_leibler_matches_the_mean_statistic_of_shares():
+    posterior = JCP.jeffreys(f.Beta()).update(X / 7)
+    found = np.array(list(posterior.bayes_estimate(losses.kullback_leibler).values()))
+    expected = posterior.reparameterize("mean").mean()["mean"]
+    assert_allclose(special.digamma(found) - special.digamma(found.sum()), expected, rtol=1e-8)
 
 
 @pytest.mark.slow

@@ -122,7 +122,7 @@ class SimplexSums(Referenced):
         ratio = a / a.sum() / cls.shares(reference)
         first, second = relative(ratio, ratio - 1)
         second += deficit_rise(a, a.sum(), -jnp.log1p(sum_of_others(a) / a))
-        return cls.typical(member["mean"], reference, first, second)
+        return cls.typical(space.mean(a), reference, first, second)
 
     @property
     def gap(self) -> Array:
