@@ -17,6 +17,10 @@ from jaxjcp.numerics.special import gammaln
 class _Binomial(Trials):
     support = Support("whole numbers from 0 to total_count")
 
+    @property
+    def greatest_limit(self) -> float | Array:
+        return self.total
+
     def in_support(self, x: Array) -> Array:
         return (x >= 0) & (x <= self.total) & (x == jnp.floor(x))
 

@@ -21,7 +21,7 @@ from jaxjcp.inference.start import Start
 from jaxjcp.inference.target import Target
 from jaxjcp.numerics.control import select
 from jaxjcp.numerics.mesh import rolled
-from jaxjcp.numerics.rule import integrate
+from jaxjcp.numerics.rule import MOST_PASSES, integrate
 from jaxjcp.numerics.terms import EPS, Point, Tail, flag, has
 
 
@@ -72,9 +72,10 @@ def generic_moments(
             )
 
         refine = number >= dimension - 1
+        passes = refine * MOST_PASSES[dimension]
         frame = start.frame.in_basis(jnp.roll(jnp.eye(dimension), -turn, axis=0))
         integrals = integrate(
-            integrand, frame, lessons.log_sizes, lessons.rtol, refine, target.relief
+            integrand, frame, lessons.log_sizes, lessons.rtol, passes, target.relief
         )
         sound = (integrals.tail == 0) & (integrals.tail[0] == 0)
         tail = _combined(integrals.tail, lessons.tail)

@@ -17,7 +17,7 @@ from jaxjcp.numerics.histogram import Histogram
 from jaxjcp.numerics.panels import Table
 from jaxjcp.numerics.placement import Tolerance
 from jaxjcp.numerics.roots import solve_increasing
-from jaxjcp.numerics.rule import Frame, integrate
+from jaxjcp.numerics.rule import MOST_PASSES, Frame, integrate
 
 
 def _profiled(sets: LevelSets, invariant: bool) -> tuple[Hill, Height]:
@@ -46,7 +46,7 @@ def _marginal_density(sets: LevelSets, table: Table) -> tuple[Hill, Height]:
             frame,
             guess,
             jnp.float64(1e-9),
-            jnp.array(True),
+            MOST_PASSES[sets.target.problem.dimension],
             sets.target.relief,
         )
         log = jnp.where(inner.tail[0] == 0, inner.log[0], jnp.nan)

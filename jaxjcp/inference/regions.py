@@ -19,7 +19,7 @@ from jaxjcp.numerics.hills import Height, summit
 from jaxjcp.numerics.histogram import EDGES, Histogram, count_in_bins
 from jaxjcp.numerics.importance import Sample, Tally, sample
 from jaxjcp.numerics.optimize import read_rays
-from jaxjcp.numerics.rule import MOST_DIMENSIONS, Frame, integrate
+from jaxjcp.numerics.rule import MOST_DIMENSIONS, MOST_PASSES, Frame, integrate
 from jaxjcp.numerics.superlevel import Piece, mass_above
 from jaxjcp.numerics.terms import Point
 
@@ -90,7 +90,7 @@ class ThresholdKernel(eqx.Module):
         if self.problem.dimension > MOST_DIMENSIONS:
             level, error = self._sampled(target, start, height, peak, prob)
         else:
-            level, error = self._integrated(target, start.frame, height, density, peak, prob)
+            level, error = self._integrated(target, start.frame, height, density, top, peak, prob)
         return judged(level, error + normalizer.error, self.rtol, status)
 
     def _integrated(
@@ -99,6 +99,7 @@ class ThresholdKernel(eqx.Module):
         frame: Frame,
         height: Height,
         density: Height,
+        top: Array,
         peak: Array,
         prob: Array,
     ) -> Estimate:
@@ -112,9 +113,11 @@ class ThresholdKernel(eqx.Module):
             def turn(fn: Height) -> Height:
                 return lambda v: fn(jnp.roll(v, number))
 
+            climb = jnp.roll(top, -number), jnp.array(True)
+
             def cut(log_depth: Array) -> Piece:
                 level = peak - jnp.exp(log_depth)
-                return mass_above(turn(height), turn(density), turned, level, panels)
+                return mass_above(turn(height), turn(density), turned, level, panels, climb)
 
             log_depth, move, slope, piece, _ = _solve(cut, prob, size)
             error = piece.error + 10 * slope * move**2
@@ -149,9 +152,8 @@ class ThresholdKernel(eqx.Module):
             # The added one makes the tolerance a share of the whole mass.
             return Point([log], [jnp.ones(()), 1.0 + apart], rounding)
 
-        terms = integrate(
-            integrand, frame, jnp.zeros(2), self.rtol / 10, jnp.array(True), target.relief
-        )
+        passes = MOST_PASSES[self.problem.dimension]
+        terms = integrate(integrand, frame, jnp.zeros(2), self.rtol / 10, passes, target.relief)
         whole, both = terms.factor * jnp.exp(terms.log)
         error = jnp.where(terms.tail[1] == 0, terms.error[1] + jnp.abs(whole - 1), jnp.inf)
         return both - whole, error

@@ -89,8 +89,7 @@ def _probe(fn: Callable[[Array], tuple[Array, Array, list[Array]]], frame: Frame
 
         along = Frame(jnp.zeros(1), jnp.max(line[1] * spreads)[None, None] / 2)
         guess = jnp.full(len(jax.eval_shape(fn, origin)[2]), -jnp.inf)
-        rtol, refine = jnp.float64(1e-2), jnp.array(False)
-        return integrate(integrand, along, guess, rtol, refine, Relief()).tail
+        return integrate(integrand, along, guess, jnp.float64(1e-2), 0, Relief()).tail
 
     single = len(jax.eval_shape(fn, frame.centre)[2]) == 1
     lines = lines[: len(central)] if single else lines

@@ -92,6 +92,11 @@ class Definition(NaturalSpace):
         """The support's lower bound, where that is declared."""
         return getattr(self.observations.support.constraint, "lower_bound", -jnp.inf)
 
+    @property
+    def greatest_limit(self) -> ArrayLike:
+        """The support's upper bound, which no observation exceeds."""
+        return getattr(self.observations.support.constraint, "upper_bound", jnp.inf)
+
     def censored_statistic(self, x: Array) -> Array:
         """What each limit adds to α, where censoring is conjugate."""
         return self.observations.statistic(x)[..., 0]

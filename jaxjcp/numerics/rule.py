@@ -155,16 +155,21 @@ def _integral(survey: Survey, rule: Trapezoid) -> Terms:
 
 
 def integrate(
-    fn: Integrand, frame: Frame, log_guess: Array, rtol: Array, refine: Array, relief: Relief
+    fn: Integrand,
+    frame: Frame,
+    log_guess: Array,
+    rtol: Array,
+    most_passes: int | Array,
+    relief: Relief,
 ) -> Terms:
-    """Integrate terms over all of R^k. Without `refine`, only survey the outermost line.
+    """Integrate terms over all of R^k. With no passes, only survey the outermost line.
 
     `log_guess` is a guess at the integrals' sizes, or -inf. It spares negligible lines their work.
     """
     least = _SPIKY_PASSES[len(frame.centre)] if relief.spiky else 2
     floor = jnp.full_like(log_guess, -jnp.inf)
     tolerance = Tolerance(rtol, floor, rugged=relief.rugged, least_passes=least)
-    rule = Trapezoid.start(log_guess.shape, jnp.where(refine, MOST_PASSES[len(frame.centre)], 0))
+    rule = Trapezoid.start(log_guess.shape, most_passes)
     return _integral(*_run_surveyed(fn, frame, [], rule, log_guess, tolerance))
 
 

@@ -13,16 +13,36 @@ import jax.numpy as jnp
 from jax import Array
 
 HALF_LOG_TAU = 0.5 * math.log(math.tau)
+_LONG = 5
+"""A polynomial with more terms is differentiated by its coefficients."""
 _SHIFT = 8
 """Smaller arguments are raised by this much, to where Stirling's series is exact in float64."""
 
 
 def polynomial(coefficients: Sequence[float | Array], x: Array) -> Array:
     """The sum of coefficients[k] x^k, by Horner's rule."""
+    if len(coefficients) > _LONG and all(isinstance(c, float) for c in coefficients):
+        return _series(tuple(coefficients), jnp.asarray(x, float))
+    return _horner(coefficients, x)
+
+
+def _horner(coefficients: Sequence[float | Array], x: Array) -> Array:
     total = jnp.asarray(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = total * x + coefficient
     return total
+
+
+_series = jax.custom_jvp(jax.jit(_horner, static_argnums=0), nondiff_argnums=(0,))
+
+
+@_series.defjvp
+def _series_jvp(
+    coefficients: tuple[float, ...], primals: tuple[Array], tangents: tuple[Array]
+) -> tuple[Array, Array]:
+    """Differentiating Horner's steps would triple the program with each order."""
+    slope = polynomial([k * c for k, c in enumerate(coefficients) if k], *primals)
+    return _series(coefficients, *primals), slope * tangents[0]
 
 
 @jax.custom_jvp

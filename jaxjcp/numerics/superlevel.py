@@ -34,14 +34,18 @@ def mass_above(
     frame: Frame,
     height: Array,
     panels: Array,
+    climb: tuple[Array, Array],
 ) -> Piece:
-    """The mass of a log density where `fn` is at least `height`, by two Gauss rules a panel."""
+    """The mass of a log density where `fn` is at least `height`, by two Gauss rules a panel.
+
+    `climb` is the function's `summit`.
+    """
 
     def split(function: Height) -> Callable[[Array, Array], tuple[Array, Array]]:
         return lambda x, rest: function(jnp.append(x, rest))
 
     along, is_last = profile(split(fn), frame), len(frame.centre) == 1
-    hill = Hill.probed(along, summit(fn, frame), frame.root[0, 0])
+    hill = Hill.probed(along, climb, frame.root[0, 0])
     limits, doubts = hill.limits(along, height)
     # Slices vanish at an outer line's limits, so only the innermost ones' motion moves the mass.
     limits = limits if is_last else jax.lax.stop_gradient(limits)
@@ -55,7 +59,8 @@ def mass_above(
     def section(x: Array) -> Piece:
         if not is_last:
             given = jax.tree_util.Partial(split(fn), x), jax.tree_util.Partial(split(density), x)
-            return mass_above(*given, frame.given(x), height, panels)
+            inner = frame.given(x)
+            return mass_above(*given, inner, height, panels, summit(given[0], inner))
         log, rounding = density(x[None])
         value = jnp.exp(log)
         # A point below the height is a hole that the limits have missed.

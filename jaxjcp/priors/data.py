@@ -14,6 +14,7 @@ from jaxjcp.model.censoring import Censoring
 from jaxjcp.model.definition import Definition
 from jaxjcp.model.family import ExponentialFamily
 from jaxjcp.model.grouping import Labels, Rows, merged_onward, read_codes, read_labels
+from jaxjcp.model.inputs import require
 from jaxjcp.model.observations import Sample, read_sample
 from jaxjcp.model.state import State
 from jaxjcp.numerics.compiling import jit_by_size
@@ -53,6 +54,10 @@ def read_data(
     state, observations, wrong = _summarize(release(space), *sample, rows)
     if not is_traced(wrong) and np.any(wrong := np.asarray(wrong)):
         raise family.observations.refuse(sample.x, wrong)
+    if sample.censored is not None:
+        is_limit = (sample.censored == 1) & (sample.weights != 0)
+        holds = ~is_limit | (sample.x < space.greatest_limit)
+        require("x", sample.x, holds, "below the greatest possible value, since it is censored")
     if sample.censored is None or space.has_conjugate_censoring:
         return Data(state, None, labels, observations)
     return Data(state, _censoring(observations, state.batch_shape), labels, observations)

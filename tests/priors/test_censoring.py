@@ -116,6 +116,7 @@ def test_limits_alone_can_make_it_proper():
         (f.Exponential(), [0, None], r"censored\[1\] = nan"),
         (f.Exponential(), [0, 1, 1], "one entry per observation"),
         (f.VonMises(), [0, 1], "ordered"),
+        (f.Binomial(2), [1, 1], r"x\[1\] = 2.0 must be below the greatest"),
         (ExponentialFamily(jnp.exp, lambda x: x, dimension=1), [0, 1], "log_survival"),
     ],
 )
