@@ -36,8 +36,13 @@ def _run_entries(batch: Batch, kind: type, invariant: bool, argument: Any) -> An
     return _run(batch, Partial(each_entry, kernel, entries), shape, own)
 
 
-def _last_axis_first(answer: Answer) -> Answer:
-    return answer.map(lambda x: array_module(x).moveaxis(x, -1, 0))
+def _apart(answer: Answer) -> list[Answer]:
+    """Each entry's answer. One that is NaN gets NaN derivatives, without spoiling the others."""
+    xp = array_module(answer)
+    return [
+        own._replace(value=own.value * xp.where(xp.isnan(own.value), np.nan, 1.0))
+        for own in by_entry(answer.map(lambda x: xp.moveaxis(x, -1, 0)))
+    ]
 
 
 def intervals(batch: Batch, invariant: bool, prob: Any, normalizer: Answer) -> dict[int, Answer]:
@@ -48,7 +53,7 @@ def intervals(batch: Batch, invariant: bool, prob: Any, normalizer: Answer) -> d
             'parameters. Use kind="jhpd" or kind="equal-tailed".'
         )
     answer, log_mass = _run_entries(batch, IntervalKernel, invariant, prob)
-    tables = by_entry(Tabulated(_last_axis_first(answer), log_mass))
+    tables = map(Tabulated, _apart(answer), by_entry(log_mass))
     return {entry: table.checked(normalizer) for entry, table in enumerate(tables)}
 
 
@@ -64,4 +69,4 @@ def threshold(batch: Batch, invariant: bool, prob: Any, normalizer: Answer) -> A
 def bounds(batch: Batch, invariant: bool, level: Any) -> dict[int, Answer]:
     """Each entry's least and greatest value above a height, along a new first axis."""
     answer = _run_entries(batch, BoundsKernel, invariant, level)
-    return dict(enumerate(by_entry(_last_axis_first(answer))))
+    return dict(enumerate(_apart(answer)))

@@ -188,3 +188,15 @@ def test_gradients():
     )(1.0)
     ends = [normal.update(x, weights=n * np.ones(4)).jhpd().log_threshold for n in (0.999, 1.001)]
     assert_allclose(slope, (ends[1] - ends[0]) / 0.002, rtol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_missing_interval_has_no_gradient_and_spoils_no_other():
+    drift, x = f.InverseGaussian().reparameterize("drift"), datasets.repair_times()
+
+    def upper(scale, name):
+        return JCP.jeffreys(drift).update(scale * x).interval(kind="hpd")[name][1]
+
+    assert np.isnan(jax.value_and_grad(upper)(1.0, "psi")).all()
+    value, slope = jax.value_and_grad(upper)(1.0, "lam")
+    assert_allclose(slope, value, rtol=1e-6)
