@@ -3,16 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 
-.PHONY: demo test test-docs test-all lint bench docs
+.PHONY: demo test test-all lint bench docs
 
 demo: $(INSTALLED)
 	$(BIN)/python -m experiments.demo
 
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n auto --dist worksteal -m 'not slow' tests jaxjcp README.md
-
-test-docs: $(INSTALLED)
-	$(BIN)/pytest -q -n auto --dist worksteal docs
 
 test-all: $(INSTALLED)
 	$(BIN)/pytest -q -n auto --dist worksteal

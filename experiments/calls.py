@@ -1,6 +1,6 @@
 """Time any call on any family, with no peer, and print a line of CSV for each.
 
-`python -m experiments.calls --help` lists the ways to narrow it. Each mode takes about an hour.
+`python -m experiments.calls --help` lists the ways to narrow it. All of it takes hours.
 """
 
 import argparse
