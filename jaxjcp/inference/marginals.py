@@ -139,7 +139,8 @@ class MarginalKernel(eqx.Module):
         sampled = start is not None and (self.of or self.problem.dimension > MOST_DIMENSIONS)
         nothing = Tabulated(Answer.nothing(zeros.shape), log_mass)
         first = (nothing, jax.lax.stop_gradient(self.rtol * (0.8 if sampled else 0.1)))
-        if start is None and self.problem.shortcut_type is ClosedForm:
+        # Nothing magnifies these errors. Outside a loop, XLA also shares work between entries.
+        if start is None and (self.question == "cdf" or self.problem.shortcut_type is ClosedForm):
             return attempt(share, first)[0][0]
         return retry(attempt, first, 2)[0]
 

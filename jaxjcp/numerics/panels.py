@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 from numpy.polynomial import chebyshev
 
 from jaxjcp.numerics.linalg import times
@@ -46,10 +47,10 @@ class Panels(NamedTuple):
     done: Array
 
     @staticmethod
-    def empty() -> Panels:
-        """No panels yet."""
+    def empty(width: ArrayLike = 0.25) -> Panels:
+        """No panels yet. The first will try this share of the window."""
         zeros, series = jnp.zeros(_CAPACITY), jnp.zeros((_CAPACITY, NODES + 1))
-        start, width = jnp.zeros(()), jnp.float64(0.25)
+        start, width = jnp.zeros(()), jnp.float64(width)
         return Panels(jnp.int32(0), start, width, zeros + 1, series, zeros, zeros, jnp.array(False))
 
     def nodes(self, placement: Placement) -> tuple[Array, Array]:

@@ -89,4 +89,6 @@ def tabulate_placed(fn: Integrand, placement: Placement, tolerance: Tolerance) -
         terms = evaluate(fn, x).terms()
         return panels.absorb(terms, stretch * length, placement, tolerance, jnp.ones(1, bool))
 
-    return Table(placement, repeat_while(lambda panels: ~panels.done, step, Panels.empty()))
+    # Only a tail's small share needs narrow panels from the start.
+    first = Panels.empty(jnp.where(tolerance.share == 1, 0.5, 0.25))
+    return Table(placement, repeat_while(lambda panels: ~panels.done, step, first))
