@@ -1,6 +1,7 @@
 """How much data raise a prior's normalizer, in forms where the exponents' offsets do not cancel."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -28,6 +29,7 @@ from jaxjcp.numerics.tracing import array_module
 
 _FEW = 16
 """So few observations are worth evaluating again for each prior of a batch."""
+_BLOCK = 1 << 14
 
 
 class Observations(NamedTuple):
@@ -76,7 +78,13 @@ def _likelihood(space: Definition, data: Observations, anchor: State) -> _Likeli
             sums = empty.at[..., rows.owners].add(sums, mode="drop")
         return sums
 
-    base = tuple(total(data.weights, space.observations.log_base_measure(data.x)))
+    def in_blocks(fn: Callable[[Array], Array]) -> Array:
+        """A function of each observation. Its temporaries would be many times the data's size."""
+        x = jnp.moveaxis(data.x, data.weights.ndim - 1, 0)
+        size = max(1, _BLOCK // max(1, math.prod(x.shape[1:])))
+        return jnp.moveaxis(jax.lax.map(fn, x, batch_size=size), 0, -1)
+
+    base = tuple(total(data.weights, in_blocks(space.observations.log_base_measure)))
     if not space.is_centred:
         return _Likelihood((base[0], base[1]), None, None)
 
@@ -97,14 +105,13 @@ def _likelihood(space: Definition, data: Observations, anchor: State) -> _Likeli
         for name, x in member.items()
     }
 
-    def per_observation(x: Array) -> Array:
-        x = x if rows is None else jnp.take(x, rows.owners, axes - 1, mode="clip")
-        return jnp.expand_dims(x, axes)
+    def per_row(x: Array) -> Array:
+        return x if rows is None else jnp.take(x, rows.owners, axes - 1, mode="clip")
 
-    each = jax.tree.map(per_observation, member)
-    sums = total(data.weights, space.distribution(each).log_prob(data.x))
+    each = jax.tree.map(per_row, member)
+    sums = total(data.weights, in_blocks(space.distribution(each).log_prob))
     if data.censored_weights is not None and space.has_conjugate_censoring:
-        exponents = each["natural"][..., 0] * space.censored_statistic(data.x)
+        exponents = each["natural"][..., :1] * space.censored_statistic(data.x)
         sums += total(data.censored_weights, exponents)
     return _Likelihood((base[0], base[1]), member, (sums[0], 4 * sums[1]))
 

@@ -147,3 +147,16 @@ def test_the_far_tails_of_an_integrated_predictive():
     law = JCP.jeffreys(f.Normal(scale=3.0)).update([1, 2.5, 0.25, 4, -1]).predictive()
     points = np.array([-500.0, -100, -20, 1, 30, 100, 500])
     assert_allclose(law.cdf(points), stats.norm(1.35, 3 * 1.2**0.5).cdf(points), atol=1e-8)
+
+
+def test_the_evidence_of_samples_longer_than_a_block():
+    x = np.random.default_rng(0).multinomial(5, [0.2, 0.3, 0.5], (10_001, 2))
+    prior = JCP(f.Multinomial(3, 5), [1.0, 2.0], 1.0)
+    shapes = np.array([1.5, 2.5, 2.5])
+
+    def log_beta(a):
+        return special.gammaln(a).sum(-1) - special.gammaln(a.sum(-1))
+
+    orderings = (special.gammaln(6) - special.gammaln(x + 1).sum(-1)).sum(0)
+    exact = orderings + log_beta(shapes + x.sum(0)) - log_beta(shapes)
+    assert_allclose(prior.log_evidence(x), exact, rtol=0, atol=1e-8)
