@@ -28,7 +28,8 @@ def at_once_if_concrete[**P, T](fn: Callable[P, T]) -> Callable[P, T]:
 
 def is_traced(*trees: Any) -> bool:
     """Whether this code runs under a transformation, or any of the values comes from one."""
-    return has_tracers(trees, jax.device_put(0))
+    # The cheapest operation that `jit` traces even on a constant.
+    return has_tracers(trees, jax.lax.stop_gradient(np.zeros(())))
 
 
 def array_module(*trees: Any) -> Any:
