@@ -80,8 +80,14 @@ def regions(
     require_single(posterior)
     views = [posterior] if other is None else [posterior, posterior.reparameterize(other)]
     for view in views:
-        if (view.family.chart.coordinates.size, view.family.chart.coordinates.dimension) != (2, 2):
+        coordinates = view.family.chart.coordinates
+        if coordinates.dimension != 2:
             raise ValueError(f"regions needs two free parameters, and {view.family!r} has not.")
+        if coordinates.size != 2:
+            raise ValueError(
+                f"regions has two axes, and {view.family!r} has {coordinates.size} entries. "
+                'Plot reparameterize("mean") or reparameterize("natural") instead.'
+            )
     axes = new_axes(len(views)) if ax is None else np.ravel(np.array(ax, object)).tolist()
     if len(axes) != len(views):
         raise ValueError(f"ax must be {len(views)} axes, one for each parameterization.")

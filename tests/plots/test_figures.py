@@ -67,6 +67,11 @@ def test_the_jhpd_contour_is_a_level_of_the_likelihood(ax):
     assert labels(ax) == ["95% JHPD", "JMAP", "95% HPD", "MAP"]
 
 
+def test_regions_of_a_simplex_name_the_remedy(ax):
+    with pytest.raises(ValueError, match=r"3 entries.*reparameterize"):
+        plots.regions(JCP.jeffreys(f.Categorical(3)), ax=ax)
+
+
 def test_a_map_marks_improper_points_and_infinite_values(ax):
     def prior(alpha, beta):
         return JCP(f.Weibull(1.0), alpha, beta)
