@@ -6,6 +6,7 @@
 import argparse
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 
@@ -19,6 +20,11 @@ _MODES = {"eager": CALLS, "jit": TRACEABLE, "grad": DIFFERENTIABLE}
 
 def _total(tree: Any) -> jax.Array:
     return sum(jnp.where(jnp.isfinite(leaf), leaf, 0).sum() for leaf in jax.tree.leaves(tree))
+
+
+def _has_nan(tree: Any) -> bool:
+    """That is how a batch or a transformation refuses, and it may be quicker than an answer."""
+    return any(jnp.isnan(leaf).any() for leaf in jax.tree.leaves(tree) if eqx.is_array(leaf))
 
 
 def _time(name: str, calls: list[str], size: int, n: int, mode: str) -> None:
@@ -36,8 +42,8 @@ def _time(name: str, calls: list[str], size: int, n: int, mode: str) -> None:
 
         fn = {"eager": run, "jit": jax.jit(run), "grad": jax.jit(slope)}[mode]
         try:
-            _, first, warm = timed(lambda fn=fn: fn(posterior, x), repeats=1)
-            figures = f"{first:.3g},{warm / size:.3g},"
+            result, first, warm = timed(lambda fn=fn: fn(posterior, x), repeats=1)
+            figures = f"{first:.3g},{warm / size:.3g},{'NaN' * _has_nan(result)}"
         except (ValueError, TypeError, NumericalError) as error:
             figures = f",,{type(error).__name__}: {str(error)[:80].replace(',', ';')!r}"
         print(f"{name},{call},{mode},{size},{n},{figures}", flush=True)
