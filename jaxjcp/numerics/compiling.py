@@ -8,6 +8,7 @@ import equinox as eqx
 import jax
 from jax.extend.core import Jaxpr, primitives, subjaxprs
 
+from jaxjcp.numerics.devices import on_cpu
 from jaxjcp.numerics.tracing import is_traced
 
 _SMALL = 512
@@ -18,7 +19,24 @@ _QUICK: dict[str, Any] = {
     # Each copies every loop's body, again and again, to look for a trip count.
     "xla_disable_hlo_passes": "while-loop-invariant-code-motion,simplify-while-loops",
 }
-_TUNED = {"xla_cpu_copy_insertion_use_region_analysis": True}
+_TUNED = {
+    "xla_cpu_copy_insertion_use_region_analysis": True,
+    # Higher levels take a third longer, and give no quicker code.
+    "xla_backend_optimization_level": 1,
+}
+
+
+class _WithOptions:
+    """`jax.jit` with options on a CPU. XLA does not support these low levels on a GPU."""
+
+    def __init__(
+        self, fn: Callable[..., Any], static_argnums: tuple[int, ...], options: dict[str, Any]
+    ) -> None:
+        self.plain = jax.jit(fn, static_argnums=static_argnums)
+        self._for_cpu = jax.jit(fn, static_argnums=static_argnums, compiler_options=options)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return (self._for_cpu if on_cpu() else self.plain)(*arguments)
 
 
 @lru_cache(256)
@@ -33,13 +51,13 @@ class Tuned:
 
     def __init__(self, fn: Callable[..., Any], static_argnums: tuple[int, ...] = ()) -> None:
         self._narrow, self._wide = (
-            jax.jit(fn, static_argnums=static_argnums, compiler_options=_TUNED | options)
+            _WithOptions(fn, static_argnums, _TUNED | options)
             for options in ({}, {"xla_cpu_prefer_vector_width": 512})
         )
 
     def program(self, *arguments: Any) -> Callable[..., Any]:
         """The function for arguments like these."""
-        is_unsafe = _has_arctangent(self._wide.trace(*arguments).jaxpr.jaxpr)
+        is_unsafe = _has_arctangent(self._wide.plain.trace(*arguments).jaxpr.jaxpr)
         return self._narrow if is_unsafe else self._wide
 
     def __call__(self, *arguments: Any) -> Any:
@@ -53,8 +71,7 @@ def quick(
 
     Optimization at `level` 1 takes half as long again, and gives code three times as quick.
     """
-    options = _QUICK | {"xla_backend_optimization_level": level}
-    return jax.jit(fn, static_argnums=static_argnums, compiler_options=options)
+    return _WithOptions(fn, static_argnums, _QUICK | {"xla_backend_optimization_level": level})
 
 
 def jit_by_size(fn: Callable[..., Any], static_argnums: tuple[int, ...] = ()) -> Callable[..., Any]:

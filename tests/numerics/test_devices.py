@@ -8,7 +8,7 @@ from jax.tree_util import Partial
 from scipy import stats
 
 from jaxjcp import JCP, families, studies
-from jaxjcp.numerics import devices
+from jaxjcp.numerics import compiling, devices
 from jaxjcp.numerics.batching import map_elements
 from jaxjcp.numerics.threads import concurrently
 from jaxjcp.studies import workers
@@ -33,6 +33,15 @@ def test_the_chosen_device_holds_on_every_thread():
 
     with jax.default_device(cpu := jax.devices("cpu")[0]):
         assert concurrently([chosen] * 4) == [(True, cpu)] * 4
+
+
+def test_compiler_options_are_for_a_cpu_alone(as_on_a_gpu, monkeypatch):
+    monkeypatch.setitem(compiling._QUICK, "no_such_option", True)
+    square = compiling.quick(jnp.square)
+    with jax.default_device(jax.devices("cpu")[0]), pytest.raises(Exception, match="no_such"):
+        square(3.0)
+    as_on_a_gpu()
+    assert square(3.0) == 9
 
 
 @pytest.mark.parametrize("lanes", [1e-3, devices.BULKY, 1, 128])
