@@ -34,7 +34,7 @@ SAMPLED_RTOL = 1e-2
 
 _LEAST_SHARED = 1024
 _SEARCH_LANES = 256
-_RULE_LANES = {1: 128, 2: 4}
+_RULE_LANES = {1: 128, 2: 1}
 """Distributions integrated together, by dimension: enough to fill a vector, within the cache."""
 _ELSEWHERE = "NumPyro can sample from or maximize its log_kernel, which has no such limit."
 

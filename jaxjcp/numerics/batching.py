@@ -20,7 +20,7 @@ from jaxjcp.numerics.traced import release
 from jaxjcp.numerics.tracing import is_traced
 
 _BLOCK = 32
-"""Chunks in one call on a CPU. Its shapes are fixed, so a new batch size compiles nothing."""
+"""Light chunks in one call on a CPU. Its shapes are fixed, so a new batch size compiles nothing."""
 _ROOM = 1 << 21
 """The most numbers in one call's inputs, unless a single element has more."""
 FEW = 32
@@ -87,7 +87,7 @@ def chunked(xp: Any, rows: Any, count: int, lanes: int) -> Any:
 def _run_concrete(kernel: Kernel, lanes: int, elements: Any, size: int, heavy: bool) -> Any:
     room = max(1, _ROOM * size // max(1, sum(x.size for x in jax.tree.leaves(elements))))
     lanes = min(lanes, room)
-    count = min(_BLOCK, room // lanes) if on_cpu() else 1
+    count = min(_BLOCK, room // lanes) if on_cpu() and not heavy else 1
     width = count * lanes
 
     def arguments(start: int) -> tuple[Kernel, Any, Any]:
@@ -117,8 +117,8 @@ def map_elements(
 ) -> Any:
     """Apply the kernel across leaves whose shapes begin with `batch_shape`.
 
-    `lanes` elements would fill a CPU's cache. If `heavy`, even one is worth optimized code.
-    Outside transformations the results are NumPy arrays.
+    `lanes` elements would fill a CPU's cache. If `heavy`, even one is worth optimized code and a
+    thread. Outside transformations the results are NumPy arrays.
     """
     size, traced = math.prod(batch_shape), is_traced(kernel, elements)
     kernel = release(kernel)

@@ -7,7 +7,7 @@ from jaxjcp.priors.mixture import Mixture
 from jaxjcp.priors.prior import Prior
 
 _WITH_SHORTCUT = 64
-_BY_DIMENSION = {1: 8, 2: 4}
+_BY_DIMENSION = {1: 8, 2: 1}
 _BRIEF_GROUPS, _BRIEF_ROWS = 64, 1024
 """Within both, a study would wait far longer for an optimized program than it saves."""
 TILES = 64
