@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise, product
 
 import jax
 import jax.numpy as jnp
@@ -78,12 +79,13 @@ def _integrated(law: Distribution, terms: Terms) -> Estimates:
             :, None
         ] * factors
 
-    limit = np.full(size, 30.0)
-    splits = [np.full(size, t) for t in (-4.0, 0.0, 4.0)]
-    found = integrate.cubature(
-        integrand, -limit, limit, atol=1e-8, points=splits, max_subdivisions=500
-    )
-    return found.estimate, found.error
+    # Given these cuts as `points`, SciPy may never refine the box with the largest error.
+    boxes = product(pairwise((-30.0, -4.0, 0.0, 4.0, 30.0)), repeat=size)
+    parts = [
+        integrate.cubature(integrand, *np.transpose(box), atol=1e-8, max_subdivisions=200)
+        for box in boxes
+    ]
+    return np.sum([p.estimate for p in parts], axis=0), np.sum([p.error for p in parts], axis=0)
 
 
 def _sampled(at: Terms, size: int) -> Estimates:

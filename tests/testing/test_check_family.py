@@ -49,6 +49,17 @@ def normal_pair():
     )
 
 
+def three_shares(slip=0.0):
+    return ExponentialFamily(
+        lambda t: gammaln(t).sum() - gammaln(t.sum()),
+        jnp.log,
+        [POSITIVE] * 3,
+        event_shape=(3,),
+        log_base_measure=lambda x: slip - jnp.log(x).sum(),
+        support=constraints.simplex,
+    )
+
+
 @pytest.mark.parametrize(
     "build",
     [
@@ -57,6 +68,7 @@ def normal_pair():
             log_cdf=lambda t, x: jnp.log(jax.scipy.special.gammaincc(x + 1, jnp.exp(t[0])))
         ),
         normal_pair,
+        three_shares,
         declared.gamma,
         declared.curved_normal,
     ],
@@ -77,6 +89,7 @@ def test_sound_families_pass(build):
             "gradient of `log_partition`",
         ),
         (lambda: exponential(statistic=lambda x: -x), "does not integrate"),
+        (lambda: three_shares(1e-5), r"integrates to 1\.00001 "),
         (lambda: exponential(support=None), "Check `support`"),
         (
             lambda: exponential(sampler=lambda key, t: -t[0] * jax.random.exponential(key)),
