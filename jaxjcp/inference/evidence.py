@@ -30,6 +30,7 @@ from jaxjcp.numerics.tracing import array_module
 _FEW = 16
 """So few observations are worth evaluating again for each prior of a batch."""
 _BLOCK = 1 << 14
+"""Numbers evaluated together, which stay in the cache."""
 
 
 class Observations(NamedTuple):

@@ -186,5 +186,5 @@ def predict(batch: Batch, question: Question, points: Any) -> Answer:
     inputs = [p.state for p in parts], [p.start for p in parts], log_weights, status
     kernel = PredictiveKernel([p.problem for p in parts], batch.tolerance(True), question)
     elements = *batch.expand(inputs, shape), points
-    lanes = min(parts[0].route(None).lanes, 16 if batch.problem.dimension == 1 else 1)
+    lanes = min(parts[0].route(None).lanes, 16)
     return map_elements(kernel, elements, shape, lanes, parts[0].is_heavy)
